@@ -92,7 +92,7 @@ class Run:
             if outcome.verdict is Verdict.ASK:
                 raise Pause
         for outcome in outcomes:
-            if outcome.rule == "budget.max_tool_calls":
+            if outcome.rule.startswith("budget."):
                 raise Stop(outcome.reason)
         return outcomes
 

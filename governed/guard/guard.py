@@ -166,8 +166,10 @@ class Guard:
             stage, facts, decision = 2, None, invalid(error)
         except Exception as error:
             facts, decision = None, Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}.")
-        if decision.verdict is not DENY and (most := scope.meter.used_up("max_tool_calls")) is not None:
-            decision = Decision(DENY, "budget.max_tool_calls", f"The run has used up its tool calls ({most}).")
+        if decision.verdict is not DENY:
+            exhausted = scope.meter.reserve_call() if decision.verdict is ALLOW else scope.meter.check_call()
+            if exhausted:
+                decision = Decision(DENY, exhausted.rule, exhausted.reason)
         self._conclude(ticket, stage, decision, facts)
         if ticket.decision.verdict is ALLOW:
             ticket.owes_outcome = True
@@ -201,7 +203,7 @@ class Guard:
         if ticket.outcome.verdict is ALLOW:
             await self._supervisor.starting(ticket)
             execution = Execution(self._scope, ticket)
-            await execution.run()
+            await run_until(self._scope.meter.first_deadline, execution)
             ticket.labels_met = execution.labels
         await self._supervisor.finished(ticket)
 
@@ -245,6 +247,16 @@ class Guard:
         outcome._set_failure("not_run", f"Denied: {refusal}")
         record_outcome(scope, ticket)
         return True
+
+
+async def run_until(deadline: float | None, execution: Execution) -> None:
+    """A call that outlasts `max_seconds` is stopped, and its outcome is `unknown`, whoever has the loop."""
+    if deadline is None:
+        await execution.run()
+        return
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await execution.run()
 
 
 def is_available(tool: Tool, context: Context) -> bool:

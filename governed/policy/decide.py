@@ -211,7 +211,11 @@ def _restriction(rules: Rules, facts: Facts, carried: frozenset[str]) -> Decisio
     for approval in rules.approvals:
         found.append(Decision(ASK, approval.rule, f"{rules.tool} needs approval.", approval.layer))
     if facts.repeats_unknown:
-        found.append(Decision(ASK, "unknown_outcome", "The same call was started before, and may have taken effect."))
+        doubt = "The same call was started before, and may have taken effect."
+        for question in found:  # whichever rule asks, the approver must hear of it
+            if question.verdict is ASK:
+                question.reason = f"{doubt} {question.reason}"
+        found.append(Decision(ASK, "unknown_outcome", doubt))
     return min(found, key=lambda decision: decision.verdict.rank) if found else None
 
 

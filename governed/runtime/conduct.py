@@ -50,10 +50,10 @@ class Conduct:
             )
         return seq
 
-    async def drive(self, input: Any, spent: float = 0) -> Result[Any]:
+    async def drive(self, input: Any) -> Result[Any]:
         """Run the agent's logic to its end, whatever that is. Cancellation alone is raised."""
         seconds = self._agent._budget.max_seconds
-        timer = asyncio.timeout(None if seconds is None else seconds - spent)
+        timer = asyncio.timeout_at(self._scope.meter.deadline)
         try:
             async with timer:
                 try:

@@ -140,7 +140,6 @@ class JournalledEffects:
 
 
 def spend_step(meter: Meter) -> None:
-    for limit in ("max_steps", "max_tokens"):
-        if (most := meter.used_up(limit)) is not None:
-            raise Stop(f"The run has used up its budget: {limit} is {most}.")
+    if exhausted := meter.check_step():
+        raise Stop(exhausted.reason)
     meter.spend("max_steps")

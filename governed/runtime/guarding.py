@@ -21,6 +21,8 @@ from governed.tools.context import Context
 
 @asynccontextmanager
 async def guarding(tree: Tree, agent: Agent[Any, Any], skill: str | None, typed: str) -> AsyncIterator[Guard]:
+    if tree.account:
+        tree.account.admit()
     scope = tree.scope(agent, tree.root)
     conduct = Conduct(tree, agent, scope, None, skill)
     scope.host = _Contained(conduct.run)

@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from time import monotonic
 
 from governed.errors import InputError, RefusedError
+from governed.guard.meter import Exhausted
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quota:
-    """Counted in this process over a sliding period, and checked as a run starts. Anonymous runs share one."""
+    """Counted in this process over a sliding period, and held at each start, call and step.
+
+    Runs with no principal share one.
+    """
 
     max_runs: int | None = None
     max_tool_calls: int | None = None
@@ -26,31 +30,70 @@ class Quota:
 
 
 class Accounts:
+    """What each principal has used in the quota's period."""
+
     def __init__(self, quota: Quota) -> None:
         self._quota = quota
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
         self._charges: deque[tuple[float, str, str, int]] = deque()  # oldest first
         self._totals: Counter[tuple[str, str]] = Counter()
 
     def admit(self, owner: str) -> None:
+        """Count a run that starts, or refuse it."""
         with self._mutex:
-            while self._charges and self._charges[0][0] <= monotonic() - self._quota.seconds:
-                _, payer, limit, amount = self._charges.popleft()
-                self._totals[payer, limit] -= amount
-                if not self._totals[payer, limit]:
-                    del self._totals[payer, limit]
             for limit in ("max_runs", "max_tool_calls", "max_tokens"):
-                if (most := getattr(self._quota, limit)) is not None and self._totals[owner, limit] >= most:
-                    used = f"{limit} is {most} in {self._quota.seconds:g} seconds"
-                    raise RefusedError(f"{owner or 'the runtime'} has used up the quota: {used}", "Try again later.")
-            self._charge(owner, "max_runs", 1)
+                if self.exhausted(owner, limit):
+                    raise RefusedError(self._used_up(owner or "the runtime", limit), "Try again later.")
+            self.charge(owner, "max_runs", 1)
 
-    def charge(self, owner: str, tool_calls: int, tokens: int) -> None:
+    def exhausted(self, owner: str, limit: str) -> Exhausted | None:
+        if (most := getattr(self._quota, limit)) is None:
+            return None
         with self._mutex:
-            self._charge(owner, "max_tool_calls", tool_calls)
-            self._charge(owner, "max_tokens", tokens)
+            self._forget_old_charges()
+            if self._totals[owner, limit] < most:
+                return None
+        return Exhausted(f"budget.quota.{limit}", f"{self._used_up('The caller', limit)}.")
 
-    def _charge(self, owner: str, limit: str, amount: int) -> None:
-        if amount:
-            self._charges.append((monotonic(), owner, limit, amount))
-            self._totals[owner, limit] += amount
+    def take(self, owner: str, limit: str) -> Exhausted | None:
+        with self._mutex:
+            if not (exhausted := self.exhausted(owner, limit)):
+                self.charge(owner, limit, 1)
+            return exhausted
+
+    def charge(self, owner: str, limit: str, amount: int) -> None:
+        if getattr(self._quota, limit) is not None:
+            with self._mutex:
+                self._charges.append((monotonic(), owner, limit, amount))
+                self._totals[owner, limit] += amount
+
+    def _used_up(self, who: str, limit: str) -> str:
+        quota = self._quota
+        return f"{who} has used up the quota: {limit} is {getattr(quota, limit)} in {quota.seconds:g} seconds"
+
+    def _forget_old_charges(self) -> None:
+        while self._charges and self._charges[0][0] <= monotonic() - self._quota.seconds:
+            _, owner, limit, amount = self._charges.popleft()
+            self._totals[owner, limit] -= amount
+            if not self._totals[owner, limit]:
+                del self._totals[owner, limit]
+
+
+@dataclass(frozen=True, slots=True)
+class PrincipalAccount:
+    """One principal's part of the accounts, as a run's meter uses it."""
+
+    accounts: Accounts
+    owner: str
+
+    def admit(self) -> None:
+        self.accounts.admit(self.owner)
+
+    def exhausted(self, limit: str) -> Exhausted | None:
+        return self.accounts.exhausted(self.owner, limit)
+
+    def take(self, limit: str) -> Exhausted | None:
+        return self.accounts.take(self.owner, limit)
+
+    def charge(self, limit: str, amount: int) -> None:
+        self.accounts.charge(self.owner, limit, amount)

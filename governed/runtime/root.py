@@ -35,7 +35,6 @@ class Root:
     def __init__(self, tree: Tree, agent: Agent[Any, Any], input: Any, skill: str | None) -> None:
         self._tree, self._store, self._agent, self._input, self._skill = tree, tree.store, agent, input, skill
         self.can_resume = bool(tree.past.rows)
-        self.spent = 0, 0  # tool calls and tokens, since it started or was resumed
 
     async def conduct(self, keep_journal: bool) -> Result[Any]:
         """The caller holds the thread, and releases `tree.journal` afterwards."""
@@ -44,19 +43,16 @@ class Root:
             self._agent._input.message(self._input).text, tree.past.header["turns"] if tree.past.rows else None
         )
         scope = tree.scope(self._agent, tree.root)
-        conduct, spent = Conduct(tree, self._agent, scope, "", self._skill), scope.meter.spent
-        calls, tokens = spent["max_tool_calls"], spent["max_tokens"]
+        conduct = Conduct(tree, self._agent, scope, "", self._skill)
         try:
             await (self._resume if tree.past.rows else self._start)(conduct)
         except GovernedError as error:
             return conduct.end(conduct.stopped_by(error))
         try:
-            result = await conduct.drive(self._input, tree.past.seconds)
+            result = await conduct.drive(self._input)
         except asyncio.CancelledError:
             await self._conclude(conduct, conduct.result("cancelled"), began, keep_journal)
             raise
-        finally:
-            self.spent = spent["max_tool_calls"] - calls, spent["max_tokens"] - tokens
         return await self._conclude(conduct, result, began, keep_journal)
 
     async def _start(self, conduct: Conduct) -> None:

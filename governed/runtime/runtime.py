@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, aclosing
+from dataclasses import replace
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from governed.agent import Agent, Result
@@ -25,7 +26,7 @@ from governed.runtime.handle import Handle, Stream
 from governed.runtime.listeners import Listener, broadcaster, listeners_of
 from governed.runtime.local import LocalStore
 from governed.runtime.past import Past
-from governed.runtime.quotas import Accounts, Quota
+from governed.runtime.quotas import Accounts, PrincipalAccount, Quota
 from governed.runtime.replay import Replay, replay
 from governed.runtime.root import Root, check_resumable, recover
 from governed.runtime.sites import FOLDER, Sites
@@ -117,9 +118,8 @@ class Runtime:
         """Where a run whose journal was kept would differ under this agent. No model is asked, and no tool is run."""
         past = Past.read(run_id, await self._store.read_journal(run_id))
         self._check(agent, past.header["skill"])
-        return await replay(
-            self._tree(agent, Past(run_id), options_of(past.header) | {"deps": deps}, None), past, agent
-        )
+        tree = self._tree(agent, Past(run_id), options_of(past.header) | {"deps": deps}, None)
+        return await replay(replace(tree, account=None), past, agent)  # nothing runs, so nothing is charged
 
     def guard(
         self,
@@ -233,6 +233,7 @@ class Runtime:
             salt,
             past,
             emit,
+            PrincipalAccount(self._accounts, principal.id if principal else "") if self._accounts else None,
         )
         tree.thread, tree.pace = thread, stream.pace if stream else None
         return tree
@@ -243,8 +244,8 @@ class Runtime:
         self._check(agent, skill := options.get("skill"))
         tree = self._tree(agent, Past(new_id()), options, stream)
         root = self._root(tree, agent, agent._input.check(input), skill)
-        if self._accounts:
-            self._accounts.admit(tree.owner)
+        if tree.account:
+            tree.account.admit()
         return self._launch(agent, tree.root, tree.thread, self._conduct(tree, root))
 
     def _launch(
@@ -268,12 +269,8 @@ class Runtime:
                 await tree.journal.release(keep=root.can_resume or self._keep_journals)
 
     async def _in_turn(self, tree: Tree, root: Root, keep_journal: bool) -> Result[Any]:
-        try:
-            async with self._here().admitted(tree.thread_key):
-                return await root.conduct(keep_journal)
-        finally:
-            if self._accounts:
-                self._accounts.charge(tree.owner, *root.spent)
+        async with self._here().admitted(tree.thread_key):
+            return await root.conduct(keep_journal)
 
     async def _resume(self, agent: Agent[Any, Any], run_id: str, deps: Any, accept: str | None) -> Result[Any]:
         journal, rows = await self._store.claim_journal(run_id)

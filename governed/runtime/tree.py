@@ -22,6 +22,7 @@ from governed.policy.paths import Site
 from governed.policy.principal import Principal
 from governed.runtime.desk import Desk
 from governed.runtime.past import Past
+from governed.runtime.quotas import PrincipalAccount
 from governed.runtime.store import Journal, Store, ThreadKey, Turn
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Tree:
     salt: bytes
     past: Past
     emit: Callable[[Event], None] | None
+    account: PrincipalAccount | None = None  # where the runtime has a quota
     pace: Callable[[], Awaitable[None]] | None = None  # waits for a stream's reader to catch up
     gate: Callable[[], Awaitable[None]] | None = None  # waits for a cluster to schedule the next effect
     worker: str = ""  # this process's name in a cluster
@@ -54,7 +56,8 @@ class Tree:
         self.turn = Turn(self.root)  # what this run will add to the thread
 
     def scope(self, agent: Agent[Any, Any], run_id: str, above: Meter | None = None) -> Scope:
-        meter = Meter(agent.manifest()._data["budget"], above)
+        seconds_spent = self.past.seconds if run_id == self.root else 0
+        meter = Meter(agent.manifest()._data["budget"], above, self.account, seconds_spent)
         self.past.restore(run_id, meter)
         scope = Scope(run_id, agent.manifest(), self.ledger, self.site, meter, self.principal, self.deps, self.thread)
         scope.proxy, scope.tally, scope.salt = agent._proxy, self.past.tally, self.salt

@@ -75,6 +75,27 @@ async def test_an_interrupted_call_that_a_limit_forbids_repeating_is_told_as_unk
     assert (told.status, paid()) == ("unknown", "a") and "may have taken effect" in told.text
 
 
+@pytest.mark.parametrize(
+    "rule", [{"approval": "required"}, {"arguments": {"name": {"one_of": ["z"], "otherwise": "ask"}}}]
+)
+async def test_the_approver_of_a_call_that_was_killed_after_its_effect_hears_that_it_may_have_taken_effect(rule):
+    script = ScriptedModel([ToolCall("pay", {"name": "a"}), "end"])
+    agent = Agent("a", model=script, tools=[crashing.pay], policy={"tools": {"pay": rule}})
+    async with Runtime(keep_journals=True) as runtime:
+        paused = await runtime.run(agent, "go")
+        [first] = paused.approvals
+        await runtime.approve(first.call, by="op")
+        await runtime.resume(agent, paused.run_id)
+        journal = JOURNALS / f"{paused.run_id}.jsonl"
+        rows = journal.read_text().splitlines(keepends=True)
+        kinds = [json.loads(row)["kind"] for row in rows]
+        journal.write_text("".join(rows[: kinds.index("starting") + 1]))
+        [second] = (await runtime.resume(agent, paused.run_id)).approvals
+        assert await runtime.approvals() == [second]
+    assert second.reason == f"The same call was started before, and may have taken effect. {first.reason}"
+    assert (second.rule, paid()) == (first.rule, "a") and audit([LEDGER]).findings == []
+
+
 async def test_two_processes_resume_one_approved_run_and_it_runs_once():
     async with Runtime() as runtime:
         paused = await runtime.run(crashing.agent, "go")
