@@ -4,7 +4,7 @@ export BASE ?= main
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
-.PHONY: demo test lint test-real gate bench bench-injection schemas constraints
+.PHONY: demo test lint test-real gate bench bench-injection mutants schemas constraints
 
 demo: .venv/has-package
 	$(BIN)/governed demo
@@ -43,6 +43,12 @@ bench-injection: .venv/has-agentdojo
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/agentdojo
 	$(BIN)/uv pip install --quiet --python .venv/agentdojo/bin/python agentdojo==0.1.35 --editable .
 	@touch $@
+
+# Lists the small changes to SOURCES that TESTS don't notice.
+SOURCES ?= governed/ledger
+TESTS ?= tests/ledger tests/audit
+mutants: .venv/has-dev
+	nice $(BIN)/python benchmarks/mutants.py $(SOURCES) --tests $(TESTS) $(OPTIONS)
 
 schemas: .venv/has-package
 	$(BIN)/python schemas/generate.py
