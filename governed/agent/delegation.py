@@ -23,7 +23,7 @@ class AgentTool(Tool):
                 raise ToolError(f"{agent.name} didn't finish: {result.reason}")
             return result.output
 
-        run.__annotations__ = {"ctx": Context, "input": agent._input.hint}
+        run.__annotations__ = {"ctx": Context, "input": agent._input.hint, "return": agent._output.hint}
         self.run = run
         self.name = name or agent.name.replace(" ", "_")
         self.description = description

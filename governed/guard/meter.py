@@ -21,6 +21,8 @@ class Exhausted:
 class Account(Protocol):
     """One principal's quota, which runs on any thread share."""
 
+    def has_limit(self, limit: str) -> bool: ...
+
     def exhausted(self, limit: str) -> Exhausted | None: ...
 
     def take(self, limit: str) -> Exhausted | None:
@@ -42,7 +44,8 @@ class Meter:
         self.spent = {"max_steps": 0, "max_tool_calls": 0, "max_tokens": 0}
         self.usage = Usage()
         self.chain: tuple[Meter, ...] = (self, *(parent.chain if parent else ()))
-        self.limits = frozenset(limit for meter in self.chain for limit in meter.budget)  # its own, and those above
+        has_budget = any("max_tokens" in meter.budget for meter in self.chain)
+        self.limits_tokens = has_budget or (account is not None and account.has_limit("max_tokens"))
         self._account = account
         self.deadline: float | None = None  # of this run's own budget, on the event loop's clock
         if "max_seconds" in budget:

@@ -38,7 +38,8 @@ class JournalledEffects:
         self._start_child = start_child
         self._past = tree.past.runs[scope.run_id]
         self._supervision = Supervision(tree, scope)
-        self.guard = Guard(scope, agent._executors, agent._interceptors, self._supervision, skill)
+        self._executors = agent._executors
+        self.guard = Guard(scope, self._executors, agent._interceptors, self._supervision, skill)
         taken = set(self._past.calls)
         self._ids = (name for number in count(1) if (name := f"{scope.run_id}-{number}") not in taken)
         tree.withholds_text |= bool(agent._guardrails.at["check_output"])
@@ -60,7 +61,7 @@ class JournalledEffects:
             await asyncio.sleep(0)
         spend_step(meter)
         request.proxy, request._connections = scope.proxy, tree.connections
-        request._needs_usage = "max_tokens" in meter.limits
+        request._needs_usage = meter.limits_tokens
         if tree.emit:
             request.on_delta = None if request.quiet or tree.withholds_text else self._streamer(request)
             first = model.endpoints()[0]
@@ -87,7 +88,7 @@ class JournalledEffects:
         outcomes: list[Outcome | None] = []
         due, interrupted = [], []
         for call, mark, past in zip(calls, marks, self._past.take(marks), strict=True):
-            outcomes.append(past.outcome if past else None)
+            outcomes.append(past.typed_outcome(self._executors.get(skill, {})) if past else None)
             if past is None and any(each.tool == call.name for each in self._past.calls.values()):
                 message = f"run {self._scope.run_id} can't go on: it now calls {call.name} with other arguments"
                 raise StateError(message, "A skill's function must make the same calls each time that it runs.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from hashlib import sha256
@@ -16,7 +16,9 @@ from governed.guard.meter import Meter
 from governed.guard.outcome import Outcome
 from governed.guard.tally import Tally
 from governed.models.model import Reply
+from governed.runtime.outputs import with_typed_output
 from governed.runtime.store import VERSION, Row
+from governed.tools.declaring import Tool
 
 
 @dataclass(slots=True)
@@ -27,7 +29,11 @@ class PastCall:
     verdict: str = "allow"  # its first, before any approval
     started: bool = False
     labels_met: frozenset[str] = frozenset()  # as the tool worked
-    outcome: Outcome | None = None
+    outcome: Outcome | None = None  # whose output is JSON data
+    output_class: str | None = None  # of what the tool returned
+
+    def typed_outcome(self, tools: Mapping[str, Tool]) -> Outcome | None:
+        return self.outcome and with_typed_output(self.outcome, self.output_class, tools)
 
 
 @dataclass(slots=True)
@@ -133,6 +139,7 @@ class Past:
             self._count(row)
         elif row["kind"] == "finished":
             call.outcome = outcome = Outcome._from_data(row["outcome"])
+            call.output_class = row.get("output_class")
             call.verdict, call.labels_met = "ask" if row["asked"] else outcome.verdict, frozenset(row["labels"])
             self.tally.labels |= call.labels_met
             self.tally.trust_result(outcome)

@@ -46,6 +46,9 @@ class Accounts:
                     raise RefusedError(self._used_up(owner or "the runtime", limit), "Try again later.")
             self.charge(owner, "max_runs", 1)
 
+    def has_limit(self, limit: str) -> bool:
+        return getattr(self._quota, limit) is not None
+
     def exhausted(self, owner: str, limit: str) -> Exhausted | None:
         if (most := getattr(self._quota, limit)) is None:
             return None
@@ -62,7 +65,7 @@ class Accounts:
             return exhausted
 
     def charge(self, owner: str, limit: str, amount: int) -> None:
-        if getattr(self._quota, limit) is not None:
+        if self.has_limit(limit):
             with self._mutex:
                 self._charges.append((monotonic(), owner, limit, amount))
                 self._totals[owner, limit] += amount
@@ -88,6 +91,9 @@ class PrincipalAccount:
 
     def admit(self) -> None:
         self.accounts.admit(self.owner)
+
+    def has_limit(self, limit: str) -> bool:
+        return self.accounts.has_limit(limit)
 
     def exhausted(self, limit: str) -> Exhausted | None:
         return self.accounts.exhausted(self.owner, limit)

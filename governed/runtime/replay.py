@@ -58,7 +58,8 @@ class _Replayer:
     def __init__(self, tree: Tree, past: Past, found: Replay, agent: Agent[Any, Any], scope: Scope) -> None:
         self._tree, self._past, self._found, self._agent, self._scope = tree, past, found, agent, scope
         self._own = past.runs[scope.run_id]
-        self._guard = Guard(scope, agent._executors, agent._interceptors, Supervision(tree, scope))
+        self._executors = agent._executors
+        self._guard = Guard(scope, self._executors, agent._interceptors, Supervision(tree, scope))
         self._children: Counter[str] = Counter()
 
     async def drive(self, input: Any, skill: str | None, lane: str | None) -> Result[Any]:
@@ -119,12 +120,12 @@ class _Replayer:
             await self.child(
                 agent, agent._input.parse(began["input"]), Origin(skill, past.tool, past.id, began["ephemeral"])
             )
-        if past.outcome is None:
+        if (outcome := past.typed_outcome(self._executors.get(skill, {}))) is None:
             raise _OffTheRecord
         tally = self._scope.tally
         tally.labels |= past.labels_met
-        tally.trust_result(past.outcome)
-        return past.outcome
+        tally.trust_result(outcome)
+        return outcome
 
     def _off_the_record(self, now: str) -> _OffTheRecord:
         if (ended := self._own.ended) and ended["status"] != "cancelled":

@@ -11,6 +11,7 @@ from governed.guard.ticket import Ticket
 from governed.models.messages import ToolCall
 from governed.policy.verdict import Verdict
 from governed.runtime.listeners import copy_of
+from governed.runtime.outputs import class_name
 from governed.runtime.store import Row
 from governed.runtime.tree import Tree
 
@@ -25,6 +26,12 @@ class Supervision:
     def requested(self, call_id: str, call: ToolCall) -> None:
         if emit := self._tree.emit:
             emit(ToolRequested(self._run, self._manifest, call_id, copy_of(call)))
+
+    async def asked_before(self, call_id: str, tool: str) -> list[ApprovalRequest]:
+        stored = [request for request, _ in await self._tree.store.requests(self._tree.root)]
+        if self._tree.journal:
+            return [request for request in stored if request.call == call_id]
+        return [request for request in stored if request.tool == tool]  # its caller can only make the call again
 
     async def answer(self, request: ApprovalRequest) -> tuple[ApprovalRequest, Approval | None]:
         tree = self._tree
@@ -52,6 +59,8 @@ class Supervision:
         if tree.journal:
             row: Row = {"kind": "finished", "outcome": outcome._to_data(), "labels": [*ticket.labels_met]}
             row |= {"digest": ticket.digest, "asked": ticket.asked}
+            if not isinstance(outcome.output, str | None):
+                row["output_class"] = class_name(outcome.output)
             await tree.journal.append(row | self._naming(ticket.id, ticket.rules.tool))
         self.fingerprints.pop(ticket.id, None)
         if tree.emit:

@@ -3,6 +3,7 @@
 import pytest
 
 from governed import Agent, Budget, Runtime, ScriptedModel, ToolCall, events, tool
+from governed.runtime import Quota
 from tests.kit import entries, run
 from tests.models.streams import USAGE, Said, chat_chunk, model_at, provider
 
@@ -51,3 +52,10 @@ async def test_a_reply_with_no_usage_names_the_budget_that_it_would_escape():
     with provider("chat", chat_chunk({"content": "Hi"}, "stop")) as server:
         result = await run(Agent("a", model=model_at(server.url, "chat"), budget=Budget(max_tokens=1000)))
     assert "reported no usage" in result.reason and "max_steps" in result.error.advice
+
+
+async def test_a_server_that_counts_no_tokens_cannot_escape_a_quota():
+    with provider("chat", chat_chunk({"content": "Hi"}, "stop")) as server:
+        async with Runtime(quota=Quota(max_tokens=1000)) as runtime:
+            result = await runtime.run(Agent("a", model=model_at(server.url, "chat")), "Go")
+    assert result.status == "failed" and "reported no usage" in result.reason
