@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -14,8 +15,9 @@ from typing import Protocol
 from governed import limits
 from governed.errors import BuildError
 from governed.formats.node import Node
-from governed.formats.text import read_text
+from governed.formats.text import inert, read_text
 
+_FILE_IN_ANY_CASE = "[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
 _PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+(?![\"'|>\[{\s#])(.+(?:\n[ \t]+\S.*)*)", re.M)
 _TOOL = re.compile(r"[^\s,(]+(?:\([^)]*\)?)?")
@@ -46,9 +48,8 @@ class SkillFolder:
     def metadata(self) -> Mapping[str, str]:
         if not self.folder.is_dir():
             raise BuildError(f"the skills folder {self.folder} doesn't exist")
-        own = self.folder / "SKILL.md"
         descriptions, self._files = {}, {}
-        for file in [own] if own.is_file() else sorted(self.folder.glob("*/SKILL.md")):
+        for file in _skill_files(self.folder):
             front = _parse(file)[0]
             keys = front.mapping(required=("description",))
             name = keys["name"].text() if "name" in keys else file.resolve().parent.name
@@ -60,11 +61,40 @@ class SkillFolder:
     def load(self, name: str) -> SkillDocument:
         file = self._files[name]
         front, body = _parse(file)
-        allowed = front.mapping().get("allowed-tools")
+        allowed = _allowed_tools(front)
         tools = None if allowed is None else [each for text in allowed.texts() for each in _TOOL.findall(text)]
         folder = file.absolute().parent
-        resources = {each.relative_to(folder).as_posix(): partial(read_text, each) for each in _resources(folder)}
+        others = (each for each in _text_files(folder) if each != folder / file.name)
+        resources = {each.relative_to(folder).as_posix(): partial(read_text, each) for each in others}
         return SkillDocument(body, tools, resources)
+
+
+def _skill_files(folder: Path) -> list[Path]:
+    """The name may be in any letter case, as it may on macOS and Windows. In one folder, `SKILL.md` comes first."""
+    own = sorted(file for file in folder.glob(_FILE_IN_ANY_CASE) if file.is_file())[:1]
+    if own and own[0].name == "SKILL.md":
+        return own
+    by_folder: dict[Path, Path] = {}
+    for file in sorted(folder.glob(f"*/{_FILE_IN_ANY_CASE}")):
+        by_folder.setdefault(file.parent, file)
+    return [*own, *by_folder.values()]
+
+
+def _allowed_tools(front: Node) -> Node | None:
+    """Other keys belong to other programs, and are skipped. But to skip this one would give the skill every tool."""
+    found = None
+    for key, value in front.mapping().items():
+        letters = re.sub(r"[^a-z]", "", key.lower())
+        where = value.key_place or value.place
+        if letters == "allowedtools":
+            if found is not None:
+                raise BuildError(f"{where}: `{inert(key)}` repeats `allowed-tools`", "Keep one of them.")
+            found = value
+        elif letters == "disallowedtools":
+            raise BuildError(f"{where}: `{inert(key)}` isn't supported", "List what it may use in `allowed-tools`.")
+        elif get_close_matches(letters, ["allowedtools"], cutoff=0.8):
+            raise BuildError(f"{where}: unknown key `{inert(key)}`", "Did you mean `allowed-tools`?")
+    return found
 
 
 def _parse(file: Path) -> tuple[Node, str]:
@@ -87,12 +117,12 @@ def _quoted(found: re.Match[str]) -> str:
     return f"{found[1]}: {json.dumps(' '.join(found[2].split()), ensure_ascii=False)}" + "\n" * found[2].count("\n")
 
 
-def _resources(folder: Path) -> Iterator[Path]:
+def _text_files(folder: Path) -> Iterator[Path]:
     """The text files, apart from hidden ones, links, and what editors and Python leave behind."""
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__pycache__"]
         for file in (Path(parent, name) for name in files if not name.startswith(".") and not name.endswith("~")):
-            if file != folder / "SKILL.md" and file.is_file() and not file.is_symlink() and _is_text(file):
+            if file.is_file() and not file.is_symlink() and _is_text(file):
                 yield file
 
 

@@ -20,7 +20,7 @@ from governed.review.resources import ANY_METHOD, Resources, lists_of, methods_o
 
 IsFolder = Callable[[str], bool]
 
-CHECKS = ("dead-grant", "broad-grant", "folder-grant", "unmarked-argument", "leak", "unconfined")
+CHECKS = ("dead-grant", "broad-grant", "folder-grant", "unmarked-argument", "leak", "unconfined", "uncapped-calls")
 
 _GRANTS = {"read_path": "filesystem.read", "write_path": "filesystem.write", "url": "network.allow"}
 _GRANTS |= {"command": "commands"}
@@ -51,7 +51,19 @@ def risks(manifest: Manifest, is_folder: IsFolder = lambda _: False) -> list[Ris
     found += [risk for rules in tools for risk in _unmarked(rules)]
     message = "this runs with no sandbox, so no file or network rule holds it"
     found += [Risk("unconfined", f"tools.{rules.tool}.sandbox", message) for rules in tools if rules.is_unconfined]
-    return list(dict.fromkeys([*found, *_leaks(tools, resources)]))
+    return list(dict.fromkeys([*found, *_leaks(tools, resources), *_uncapped(seats[0])]))
+
+
+def _uncapped(seat: Seat) -> Iterator[Risk]:
+    """A budget replaces the default one whole, and one step may make any number of calls. A cap covers all beneath."""
+    data = seat.manifest.to_dict()
+    if "max_tool_calls" in data["budget"]:
+        return
+    if data["models"] and data["tools"]:
+        message = "a budget replaces the default cap of 100 tool calls, and this one sets none; add `max_tool_calls`"
+        yield Risk("uncapped-calls", f"{seat.prefix}budget", message)
+    for child in seat.children().values():
+        yield from _uncapped(child)
 
 
 def _seats(seat: Seat) -> Iterator[Seat]:

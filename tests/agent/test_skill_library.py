@@ -29,6 +29,10 @@ def agent(text=REVIEW, **options):
         REVIEW.replace("'Use when: reviewing'", ">\n  Use when:\n  reviewing\nlicense: MIT"),
         REVIEW.replace("[read_file, fetch]", "read_file, fetch"),
         REVIEW.replace("[read_file, fetch]", "fetch read_file Bash(git add write_file :*) write_file(x)"),
+        REVIEW.replace("allowed-tools", "allowed_tools"),
+        REVIEW.replace("allowed-tools", "Allowed-Tools"),
+        REVIEW.replace("allowed-tools", "allowedTools"),
+        REVIEW.replace("allowed-tools", "allowed tools"),
     ],
 )
 def test_a_skill_reads_the_same_however_it_was_written(saved):
@@ -43,6 +47,28 @@ def test_a_skill_reads_the_same_however_it_was_written(saved):
 def test_a_mistake_names_the_file(text, message):
     with pytest.raises(BuildError, match=f"SKILL.md:.*{message}"):
         agent(text)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("alowed-tools", "4: unknown key `alowed-tools`(?s:.*)Did you mean `allowed-tools`"),
+        ("allow_tool", "4: unknown key `allow_tool`"),
+        ("disallowed-tools", "4: `disallowed-tools` isn't supported"),
+        ("allowed-tools: []\nallowed_tools", "5: `allowed_tools` repeats"),
+    ],
+)
+def test_a_key_that_was_meant_to_narrow_the_tools_is_never_skipped(key, message):
+    with pytest.raises(BuildError, match=f"SKILL.md:{message}"):
+        agent(REVIEW.replace("allowed-tools", key))
+
+
+@pytest.mark.parametrize("source", ["skills", "skills/review"])
+@pytest.mark.parametrize("name", ["skill.md", "Skill.md", "SKILL.MD"])
+def test_a_skills_file_is_found_in_any_letter_case(name, source):
+    clean = agent().manifest()
+    Path("skills/review/SKILL.md").rename(f"skills/review/{name}")
+    assert Agent("a", skills=SkillLibrary(source, tools=["read_file", "write_file", "fetch"])).manifest() == clean
 
 
 async def test_only_the_skills_in_use_are_loaded_and_the_model_sees_a_body_only_once_it_is_chosen():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from governed import tool
+from governed import Agent, Budget, ScriptedModel, tool
 from governed.review.lint import risks
 from tests.kit import cli, write
 from tests.review.kit import agent, files, hosts, start
@@ -58,3 +58,15 @@ def test_the_command_finds_a_folder_granted_without_its_contents():
     assert (done.exit_code, risk["check"], risk["place"]) == (1, "folder-grant", "agent.yaml:5")
     assert cli("policy", "lint", "agent.yaml", "--ignore", "folder-grant").exit_code == 0
     assert cli("policy", "lint", "agent.yaml", "--ignore", "folder-grants").exit_code == 2
+
+
+def test_a_budget_that_drops_the_default_cap_on_calls_is_found_unless_a_parent_has_one():
+    def uncapped(name, tools, budget):
+        built = Agent(name, model=ScriptedModel(["ok"]), tools=tools, budget=budget)
+        return built, [risk.where for risk in risks(built.manifest()) if risk.check == "uncapped-calls"]
+
+    child, found = uncapped("child", ["read_file"], Budget(max_tokens=1_000))
+    assert found == ["budget"] and child.manifest().to_dict()["budget"] == {"max_steps": 25, "max_tokens": 1_000}
+    assert uncapped("a", ["read_file"], Budget(max_tokens=1_000, max_tool_calls=9))[1] == []
+    assert uncapped("a", [child.as_tool("Reads.")], None)[1] == []
+    assert uncapped("a", [child.as_tool("Reads.")], Budget())[1] == ["budget", "children.child.budget"]
