@@ -1,0 +1,49 @@
+"""Each row of `cases` through each of `entrances`."""
+
+from pathlib import Path
+
+import pytest
+
+from governed.audit import audit
+from governed.errors import RefusedError
+from tests.entrances.cases import CASES, ran
+from tests.entrances.entrances import ENTRANCES
+from tests.kit import LEDGER, entries
+from tests.real.cluster_servers import Postgres, Temporal, running
+
+PAIRS = [
+    pytest.param(entrance, case, id=f"{way}: {name}", marks=[pytest.mark.real] if entrance.real else [])
+    for way, entrance in ENTRANCES.items()
+    for name, case in CASES.items()
+    if case.needs not in entrance.lacks
+]
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running(Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def temporal():
+    with running(Temporal) as server:
+        yield server
+
+
+@pytest.mark.parametrize(("entrance", "case"), PAIRS)
+async def test_every_limit_holds_at_every_entrance(entrance, case, request):
+    ran.clear()
+    try:
+        told = await entrance.enter(case, *map(request.getfixturevalue, entrance.servers))
+    except RefusedError as refusal:
+        told = [refusal.message]
+
+    assert ran == [call.name for call in case.allowed]
+    assert any(case.says in text for text in told), [text[-300:] for text in told]
+    if case.rule:
+        *before, last = entries("tool.decided")
+        assert [entry["verdict"] for entry in before] == ["allow"] * len(case.allowed)
+        assert (last["verdict"], last["rule"][: len(case.rule)]) == (case.verdict, case.rule)
+    if any(Path(LEDGER).glob("*.jsonl")):  # a run that is refused leaves no entry
+        assert audit(LEDGER).ok
