@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from pathlib import Path, PurePath
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from governed import limits
 from governed.errors import InputError
@@ -34,14 +34,21 @@ class Disk:
         if not os.path.isdir(path):
             return ["."] if os.path.lexists(path) else []
         found = []
-        for each in Path(path).rglob("*"):
-            if each.is_symlink() and each.is_dir():
-                raise InputError(f"{each}: the gate doesn't follow a link to a folder", "Put the files here instead.")
-            found += [] if each.is_dir() else [each.relative_to(path).as_posix()]
+        for parent, folders, files in os.walk(path, onerror=_refuse_unlisted):
+            for each in (Path(parent, name) for name in folders):
+                if each.is_symlink():
+                    advice = "Put the files here instead."
+                    raise InputError(f"{each}: the gate doesn't follow a link to a folder", advice)
+            found += [Path(parent, name).relative_to(path).as_posix() for name in files]
         return found
 
     def name(self, path: str) -> str:
         return path
+
+
+def _refuse_unlisted(error: OSError) -> NoReturn:
+    """To skip the folder would pass its agents as removed."""
+    raise InputError(f"{error.filename}: the folder can't be listed: {error.strerror}")
 
 
 class GitRef:

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from governed.sandbox.syscalls import ARCHITECTURE, NEWEST, NUMBERS
+from governed.sandbox.syscalls import ARCHITECTURE, COLUMN, NEWEST, TABLE
 
 Rule = list[bytes]
 
@@ -69,8 +69,9 @@ def assemble(rules: Mapping[str, Rule]) -> bytes:
         *fail(errno.ENOSYS),
     ]
     for name, rule in rules.items():
-        if name in NUMBERS:
-            program += [_instruction(_IF_EQUAL, NUMBERS[name], 0, len(rule)), *rule]
+        # A name that the table lacks raises, since a call with no rule is allowed. None: this machine has no such call.
+        if (number := TABLE[name][COLUMN]) is not None:
+            program += [_instruction(_IF_EQUAL, number, 0, len(rule)), *rule]
     return b"".join([*program, *ALLOW])
 
 

@@ -108,7 +108,7 @@ def _fork_keeper(flags: int, line: int) -> int:
         return pid
     try:
         os.setsid()
-        _prctl(_SET_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
+        _checked(_prctl(_SET_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0))
         os.closerange(3, line)
         _checked(_syscall(_CLOSE_RANGE, line + 1, 1 << 30, 0))
         os.set_inheritable(line, False)

@@ -1,3 +1,5 @@
+import errno
+import os
 from pathlib import Path
 
 import pytest
@@ -58,3 +60,18 @@ def test_another_kind_of_note_is_no_review_and_a_name_cannot_add_lines_to_one():
         Review.load("a.note")
     with pytest.raises(InputError, match="can't stand in a review"):
         sign(Step("a\nnone", None, f"sha256:{'0' * 64}"), key)
+
+
+def test_a_folder_that_cannot_be_listed_is_an_error_and_not_an_empty_one(monkeypatch):
+    write({"manifests/a.json": "", "manifests/closed/b.json": ""})
+    scandir = os.scandir
+
+    def refusing(path):  # no mode would keep root out
+        if Path(path).name == "closed":
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    assert sorted(Disk().files("manifests")) == ["a.json", "closed/b.json"]
+    monkeypatch.setattr(os, "scandir", refusing)
+    with pytest.raises(InputError, match="closed: the folder can't be listed: Permission denied"):
+        Disk().files("manifests")
