@@ -9,7 +9,7 @@ from governed.errors import BuildError, suggest
 from governed.manifest import Manifest
 from governed.policy.arguments import USER, name_matches
 from governed.policy.layer import Layer
-from governed.policy.rules import field_names, has_field
+from governed.policy.shape import Names, shape_of
 
 Specs = list[tuple[str, Mapping[str, Any]]]
 
@@ -63,12 +63,12 @@ def _matching(layer: Layer, rule: str, pattern: str, tools: Specs) -> Specs:
 
 
 def _check_tool_rule(layer: Layer, where: str, rule: Mapping[str, Any], matched: Specs, tools: Specs) -> None:
-    fields = {name: leaf for _, spec in matched for name, leaf in field_names(spec["parameters"]).items()}
+    fields = Names(tuple(option for _, spec in matched for option in shape_of(spec["parameters"])))
     named = {f"{where}.arguments.{name}": name for name in rule.get("arguments", {})}
     named |= {f"{where}.record {name}": name for name in rule.get("record", ())}
     for place, name in named.items():
-        if matched and "*" not in name and not has_field(fields, name):
-            _fail(layer, place, f"{where.partition('.')[2]} has no argument `{name}`", suggest(name, fields))
+        if matched and "*" not in name and not fields.has(name):
+            _fail(layer, place, f"{where.partition('.')[2]} has no argument `{name}`", suggest(name, fields.all))
     sources = {USER, *(name for name, _ in tools)}
     for name, constraints in rule.get("arguments", {}).items():
         place = f"{where}.arguments.{name}"

@@ -130,11 +130,17 @@ def _compare(entry: Entry, rules: Rules, facts: Facts) -> None:
         return
     if decision.labels != set(entry.get("labels", ())):
         raise Fault("facts", f"{rules.tool} gives the labels {sorted(decision.labels)}, and others are recorded")
-    present = {fact.argument for fact in facts.paths} | {fact.argument for fact in facts.urls}
-    schema = rules.spec["parameters"]
-    for name in rules.resources.keys() - present:
-        if name in schema.get("required", ()) and schema["properties"].get(name, {}).get("type") == "string":
-            raise Fault("facts", f"{rules.tool} always has a {name}, and none is recorded")
+    if "hop" not in entry:
+        _check_marked_arguments(rules, facts)
+
+
+def _check_marked_arguments(rules: Rules, facts: Facts) -> None:
+    """Finds the calls that SECURITY.md's advisory describes, whose paths or URLs the guard never saw."""
+    seen = {*facts.empty, *(fact.argument for fact in facts.paths), *(fact.argument for fact in facts.urls)}
+    for name in rules.always_marked:
+        if name not in seen:
+            doubt = "unless it was an empty list, the tool got a path or URL that wasn't checked"
+            raise Fault("facts", f"{rules.tool} always has a {name}, and none is recorded: {doubt}")
 
 
 def _signed_statement(entry: Entry, listed: list[Entry]) -> str:

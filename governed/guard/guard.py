@@ -11,6 +11,7 @@ Its rules come from the manifest alone. The agent supplies only executors and in
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
@@ -25,13 +26,14 @@ from governed.guard.outcome import Outcome
 from governed.guard.records import record_approval, record_decision, record_outcome
 from governed.guard.scope import Scope
 from governed.guard.tally import amounts_of
-from governed.guard.ticket import Ticket, invalid, serialised, validated
+from governed.guard.ticket import Ticket, invalid, parse_arguments, serialised, validated
 from governed.models.messages import ToolCall
 from governed.policy.decide import ALLOW, ASK, DENY, Decision, decide, not_granted
 from governed.policy.facts import Facts, salted
 from governed.policy.gather import gather
 from governed.tools.context import Context
 from governed.tools.declaring import Tool
+from governed.tools.defaults import with_defaults_from
 from governed.tools.signature import InvalidArguments
 
 
@@ -40,6 +42,9 @@ class Supervisor(Protocol):
 
     async def answer(self, request: ApprovalRequest) -> tuple[ApprovalRequest, Approval | None]:
         """The request as it was first asked, and an answer that is handed out only this once. None means wait."""
+
+    async def asked_before(self, call_id: str, tool: str) -> list[ApprovalRequest]:
+        """The stored requests that this call may be a repetition of."""
 
     def requested(self, call_id: str, call: ToolCall) -> None:
         """Told of each call before anything is checked."""
@@ -130,6 +135,8 @@ class Guard:
         try:
             # 2.
             ticket.validated = validated(executor, call.arguments)
+            if executor._has_factories and (rules.may_ask or ticket.interrupted):
+                ticket.validated = await self._as_first_asked(ticket, call)
             # 3.
             stage = 3
             for hook in self._hooks:
@@ -148,14 +155,29 @@ class Guard:
             return self._conclude(ticket, stage, denial, told=invalid(error).reason)
         return self._decide(ticket, 4)
 
+    async def _as_first_asked(self, ticket: Ticket, call: ToolCall) -> dict[str, Any]:
+        """The arguments, with the defaults that an approver was shown in place of newly made ones."""
+        executor, sent = ticket.executor, parse_arguments(call.arguments)
+        for earlier in await self._supervisor.asked_before(ticket.id, ticket.rules.tool):
+            with suppress(InvalidArguments):
+                arguments = validated(executor, with_defaults_from(executor._shape, sent, earlier.arguments))
+                _, resolved = gather(ticket.rules, arguments, self._scope.site, shape=executor._shape)
+                if earlier.call == ticket.id or self._digest(ticket, resolved) == earlier.arguments_digest:
+                    return arguments
+        return ticket.validated
+
+    def _digest(self, ticket: Ticket, arguments: dict[str, Any]) -> str:
+        bound = f"{self._scope.manifest.hash} {ticket.rules.tool} ".encode() + serialised(arguments)
+        return salted(self._scope.salt, bound)
+
     def _decide(self, ticket: Ticket, stage: int, approved_digest: str | None = None) -> None:
         """Steps 4 and 5. Nothing here awaits, so no other call comes between reading the tally and adding to it."""
         scope, rules, tally = self._scope, ticket.rules, self._scope.tally
         facts = None
         try:
-            facts, ticket.arguments = gather(rules, ticket.validated, scope.site, scope.principal, tally.sources)
-            bound = f"{scope.manifest.hash} {rules.tool} ".encode() + serialised(ticket.arguments)
-            ticket.facts, ticket.digest = facts, salted(scope.salt, bound)
+            shape = ticket.executor._shape
+            facts, ticket.arguments = gather(rules, ticket.validated, scope.site, scope.principal, tally.sources, shape)
+            ticket.facts, ticket.digest = facts, self._digest(ticket, ticket.arguments)
             tally.inform(rules, facts)
             if ticket.interrupted:
                 tally.unknown.add(ticket.digest)
@@ -261,6 +283,7 @@ async def run_until(deadline: float | None, execution: Execution) -> None:
 
 def is_available(tool: Tool, context: Context) -> bool:
     try:
-        return all(available(context, tool) for available in tool._available)
+        answers = (available(context, tool) for available in tool._available)
+        return all(answer and not inspect.isawaitable(answer) for answer in answers)  # a coroutine is truthy
     except Exception:
         return False

@@ -24,6 +24,6 @@ def preview(
         values = validated(tools[rules.tool], arguments)
     except InvalidArguments as error:
         return invalid(error)
-    facts, _ = gather(rules, values, site, principal, tally.sources)
+    facts, _ = gather(rules, values, site, principal, tally.sources, tools[rules.tool]._shape)
     tally.inform(rules, facts)
     return decide(rules, facts)

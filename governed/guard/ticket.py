@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
@@ -22,6 +23,7 @@ from governed.tools.declaring import Tool
 from governed.tools.signature import InvalidArguments
 
 INVALID = "The arguments aren't valid"
+_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
 @dataclass(slots=True)
@@ -78,7 +80,7 @@ def parse_arguments(given: object) -> Mapping[str, Any]:
 def serialised(arguments: Mapping[str, Any]) -> bytes:
     """The same bytes for the same validated arguments, in any process."""
     try:
-        data = orjson.dumps(arguments, _plain, orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+        data = orjson.dumps(arguments, _plain, _OPTIONS)
     except orjson.JSONEncodeError:
         raise InvalidArguments("a value has no JSON form, or is an integer past 64 bits") from None
     _check_size(len(data))
@@ -97,6 +99,12 @@ def _plain(value: Any) -> Any:
         return value.root
     if hasattr(type(value), "model_fields"):  # every field, including those that a model's own dump would leave out
         return {each.alias or name: getattr(value, name) for name, each in type(value).model_fields.items()}
+    if is_dataclass(value):  # in the order of its fields, those that start with `_` included
+        fields_of = ((each.name, getattr(value, each.name)) for each in fields(value) if hasattr(value, each.name))
+        parts = {name: orjson.Fragment(orjson.dumps(inner, _plain, _OPTIONS)) for name, inner in fields_of}
+        return orjson.Fragment(orjson.dumps(parts))
+    if isinstance(value, tuple | deque):
+        return list(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     if reveal := getattr(value, "get_secret_value", None):

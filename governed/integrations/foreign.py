@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any
+from urllib.parse import unquote
 
 import re2
 
@@ -14,13 +16,14 @@ from governed import limits
 from governed.errors import BuildError
 from governed.integrations.extras import needing
 from governed.models.model import ToolSchema
-from governed.policy.rules import field_names
+from governed.policy.shape import MARK_KEY, Names, shape_of
 from governed.tools import schema
 from governed.tools.declaring import Tool
 from governed.tools.schema import Schema, _mapped
 from governed.tools.signature import InvalidArguments
 
 _COMBINED = ("allOf", "anyOf", "oneOf")
+_STRUCTURE = {"$ref", "properties", "patternProperties", "additionalProperties", "items", "prefixItems", *_COMBINED}
 
 
 class ForeignTool(Tool):
@@ -34,7 +37,7 @@ class ForeignTool(Tool):
         self.description = description
         try:
             self._parameters = _tidied(parameters)
-            self._fields = field_names(self._parameters)
+            self._shape = shape_of(self._parameters)
             schema.normalised(self._parameters)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise BuildError(f"tool {name}: its schema can't be used: {error}") from None
@@ -52,7 +55,7 @@ class ForeignTool(Tool):
     def _validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         arguments = dict(arguments)
         if problems := list(islice(self._validator.iter_errors(arguments), 8)):
-            known = {part for name in self._fields for part in name.split(".")}
+            known = Names(self._shape).words
             detail = (f"{'.'.join(map(str, each.path))[:200]}: {each.message[:300]}" for each in problems)
             places = (".".join(part if part in known else "?" for part in each.path) for each in problems)
             summary = (f"{place}: {each.validator}" for place, each in zip(places, problems, strict=True))
@@ -72,17 +75,19 @@ class ForeignTool(Tool):
         """A default that the tool filled in for itself would be a value that no rule had seen."""
         if not isinstance(part, dict) or not isinstance(value, dict | list):
             return value
+        if reference := part.get("$ref"):
+            return self._with_defaults(value, self._parameters["$defs"][reference.rpartition("/")[2]])
         for option in (*part.get("allOf", ()), *islice(self._fitting(value, part), 1)):
             value = self._with_defaults(value, option)
         if isinstance(value, list):
-            return [self._with_defaults(item, part.get("items")) for item in value]
-        completed = dict(value)
-        for key, inner in part.get("properties", {}).items():
+            places = chain(part.get("prefixItems", ()), repeat(part.get("items")))
+            return list(map(self._with_defaults, value, places))
+        properties, completed = part.get("properties", {}), dict(value)
+        for key, inner in properties.items():
             if key not in completed and isinstance(inner, dict) and inner.get("default") is not None:
                 completed[key] = deepcopy(inner["default"])
-            if key in completed:
-                completed[key] = self._with_defaults(completed[key], inner)
-        return completed
+        others = part.get("additionalProperties")
+        return {key: self._with_defaults(inner, properties.get(key, others)) for key, inner in completed.items()}
 
     def _fitting(self, value: Any, part: Schema) -> Iterator[Any]:
         options = (*part.get("anyOf", ()), *part.get("oneOf", ()))
@@ -98,15 +103,17 @@ def _tidied(root: Mapping[str, Any]) -> Schema:
         nonlocal count
         if (count := count + 1) > limits.DOCUMENT_NODES:
             raise ValueError(f"the number of values {limits.over('DOCUMENT_NODES')}")
-        part = _modernised(part)
+        part = _modernised(part, root)
         if reference := part.pop("$ref", None):
             if reference in entered:
                 return {"$ref": f"#/$defs/{recursive.setdefault(reference, f'part{len(recursive)}')}"}
-            return tidy(_followed(root, reference) | part, (*entered, reference), closing)
+            return tidy(_merged(_followed(root, reference), part), (*entered, reference), closing)
         parts = part.pop("allOf", ())  # each names only some of the fields, so none can be closed
         if closing and part.get("properties") and not parts and not part.keys() & _COMBINED:
             part.setdefault("additionalProperties", False)
-        part = _mapped(part, lambda inner: tidy(inner, entered))
+        part = _with_shared_fields(_mapped(part, lambda inner: tidy(inner, entered)))
+        if part.get("additionalProperties") is True and _holds_mark(part.get("properties"), root):
+            part["additionalProperties"] = False  # another key may be an alias of the marked field
         return part | ({"allOf": [tidy(each, entered, closing=False) for each in parts]} if parts else {})
 
     tidied = tidy(dict(root), ("#",))
@@ -119,7 +126,42 @@ def _tidied(root: Mapping[str, Any]) -> Schema:
     return tidied | ({"$defs": definitions} if definitions else {})
 
 
-def _modernised(part: Schema) -> Schema:
+def _merged(target: Schema, beside: Schema) -> Schema:
+    """What a reference leads to, with the keywords that stand beside the reference."""
+    if "properties" in target and "properties" in beside:
+        beside = beside | {"properties": target["properties"] | beside["properties"]}
+    return target | beside
+
+
+def _with_shared_fields(part: Schema) -> Schema:
+    """Fields that stand beside some alternatives belong to each, so closing an alternative must leave them room."""
+    shared: Schema = {name: {} for name in part.get("properties", ())}
+
+    def widened(option: Any) -> Any:
+        is_closed = isinstance(option, dict) and option.get("additionalProperties") is False
+        return option | {"properties": shared | option.get("properties", {})} if is_closed else option
+
+    return part | {key: [*map(widened, part[key])] for key in ("anyOf", "oneOf") if shared and key in part}
+
+
+def _holds_mark(part: Any, root: Mapping[str, Any]) -> bool:
+    pending, entered = [part], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list):
+            pending += part
+        elif isinstance(part, dict):
+            if MARK_KEY in part:
+                return True
+            pending += part.values()
+            if isinstance(reference := part.get("$ref"), str) and reference not in entered:
+                entered.add(reference)
+                with suppress(ValueError, LookupError):  # nothing that we keep follows it either
+                    pending.append(_followed(root, reference))
+    return False
+
+
+def _modernised(part: Schema, root: Mapping[str, Any]) -> Schema:
     """Without the keywords that could lead the validator to a reference or a pattern that we haven't seen."""
     dropped = {"$schema", "$id", "$defs", "definitions", "$dynamicRef", "title", "discriminator", "propertyNames"}
     dropped |= {"not", "if", "then", "else", "contains", "dependentSchemas"}
@@ -127,19 +169,34 @@ def _modernised(part: Schema) -> Schema:
     kept = {key: value for key, value in part.items() if key not in dropped}
     if isinstance(kept.get("items"), list):  # a tuple, as drafts before 2020 wrote it
         kept["prefixItems"] = kept.pop("items")
-    if kept.pop("patternProperties", None):
-        kept["additionalProperties"] = True
+        if isinstance(kept.get("additionalItems"), dict):
+            kept["items"] = kept.pop("additionalItems")
+    if _holds_mark([part.get(key) for key in (*dropped - {"$defs", "definitions"}, "contentSchema")], root):
+        raise ValueError("a path or URL stands where the guard can't find it, such as in a mapping's keys")
+    if patterned := kept.pop("patternProperties", None):
+        kept["additionalProperties"] = _under_other_keys([*patterned.values()], kept.get("additionalProperties"))
     for key in ("exclusiveMinimum", "exclusiveMaximum", "required"):
         if isinstance(kept.get(key), bool):
             del kept[key]
     return kept
 
 
+def _under_other_keys(patterned: list[Any], additional: Any) -> Any:
+    """Patterns for keys aren't run, but rules must still know the fields and marks beneath them."""
+    is_plain = (
+        each is True or (isinstance(each, dict) and each.keys().isdisjoint(_STRUCTURE | {MARK_KEY}))
+        for each in (*patterned, additional or True)
+    )
+    if all(is_plain):
+        return True
+    return {"anyOf": [*patterned, additional] if additional else patterned}
+
+
 def _followed(root: Mapping[str, Any], reference: str) -> Schema:
     if reference != "#" and not reference.startswith("#/"):
         raise ValueError("it refers to another document")
     found: Any = root
-    for step in reference.split("/")[1:]:
+    for step in unquote(reference).split("/")[1:]:
         found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
     return dict(found)
 

@@ -61,6 +61,7 @@ class Facts:
     labels: frozenset[str] = _NONE
     repeats_unknown: bool = False  # the same call was made before, and nobody knows whether it took effect
     approved: bool = False
+    empty: tuple[str, ...] = ()  # the required arguments that held no path or URL, as an empty list doesn't
 
     def record(self, salt: bytes, in_clear: Collection[str] = ()) -> dict[str, Any]:
         """What differs from the defaults. Text is sealed, except in the arguments named `in_clear`."""
@@ -86,6 +87,8 @@ class Facts:
             record["totals"] = {name: exact(total) for name, total in self.totals.items()}
         if self.labels:
             record["labels"] = sorted(self.labels)
+        if self.empty:
+            record["empty"] = list(self.empty)
         for name in ("unusable", "calls", "repeats_unknown", "approved"):
             if value := getattr(self, name):
                 record[name] = value
@@ -111,6 +114,7 @@ class Facts:
             frozenset(record.get("labels", ())),
             record.get("repeats_unknown", False),
             record.get("approved", False),
+            tuple(record.get("empty", ())),
         )
 
     @property

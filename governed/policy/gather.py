@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ntpath
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -15,14 +16,21 @@ from uuid import UUID
 from governed import limits
 from governed.policy.arguments import Constraint, as_number
 from governed.policy.facts import ACCESS, Facts, PathFact, UrlFact, Value
-from governed.policy.fields import replace_at, values_at
+from governed.policy.fields import Found, replace_at, values_at
 from governed.policy.network import METHODS, Address
 from governed.policy.paths import Site
 from governed.policy.principal import Principal
 from governed.policy.provenance import occurs
 from governed.policy.rules import Rules
+from governed.policy.shape import Shape
 
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_IS_WINDOWS = os.name == "nt"
+# Windows drops a name's final dots and spaces, reads `name:stream` as the file itself, and `NUL.txt` as a device.
+_WINDOWS_ALIAS = re.compile(
+    r".*[. ]|.*:.*|(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
+)
+_SHORT_NAME = re.compile(r"/[^/.~]{1,6}~\d{1,6}(?:\.[^/.]{1,3})?(?:/|$)")
 
 Sources = Mapping[str, Sequence[str]]  # the texts that `from:` may trust, under "user" or a tool's name
 
@@ -41,23 +49,25 @@ def gather(
     site: Site,
     principal: Principal | None = None,
     sources: Sources | None = None,
+    shape: Shape | None = None,
 ) -> tuple[Facts, dict[str, Any]]:
-    """The facts, without counts or labels, and the arguments as the executor must get them."""
-    facts = Facts(site)
-    for name, kinds in rules.resources.items():
-        try:
-            arguments = _gather_resource(rules, facts, arguments, name, kinds)
-        except ValueError as error:
-            facts.unusable = f"The argument {name} can't be used: {error}."
-            return facts, arguments
-    if rules.tested or rules.recorded:
-        facts.values = {
-            name: tuple(
-                _tested(value_of(found), rules.tested.get(name, ()), principal, sources or {})
-                for found in values_at(arguments, name.split("."))
-            )
-            for name in sorted({*rules.tested, *rules.recorded})
-        }
+    """The facts, without counts or labels, and the arguments as the executor must get them.
+
+    `shape` is the executor's own, where validation makes more of the arguments than JSON data.
+    """
+    facts, shape = Facts(site), shape or rules.shape
+    values = {}
+    name = ""
+    try:
+        for name in rules.resources:
+            arguments = _gather_resource(rules, shape, facts, arguments, name)
+        for name in sorted({*rules.tested, *rules.recorded}):
+            found = map(value_of, values_at(shape, arguments, name))
+            values[name] = tuple(_tested(each, rules.tested.get(name, ()), principal, sources or {}) for each in found)
+    except ValueError as error:
+        facts.unusable = f"The argument {name} can't be used: {error}."
+    else:
+        facts.values = values
     return facts, arguments
 
 
@@ -69,15 +79,24 @@ def resolve(path: str, site: Site) -> tuple[str, str]:
         raise ValueError("it holds a control character")
     if path == "~" or path.startswith("~/"):
         path = site.home + path[1:]
+    if _IS_WINDOWS and _has_windows_alias(path):
+        raise ValueError("Windows would read it as another name, a stream or a device")
     joined = os.path.join(site.workspace, path)
     given = os.path.normpath(joined).replace(os.sep, "/")
-    if os.name == "posix" and ".." not in path and not _has_link(given):
+    if not _IS_WINDOWS and ".." not in path and not _has_link(given):
         return given, given
     resolved = real(joined)
     # At a loop of links `realpath` gives up, and leaves the rest of the path unresolved.
-    if _UNSAFE.search(resolved) or (os.name == "posix" and _has_link(resolved)):
+    if _UNSAFE.search(resolved) or (not _IS_WINDOWS and _has_link(resolved)):
         raise ValueError("it leads through a link that can't be resolved")
+    if _IS_WINDOWS and _SHORT_NAME.search(resolved):  # `realpath` spells out those that exist
+        raise ValueError("it holds what may be the short name of another file")
     return given, resolved
+
+
+def _has_windows_alias(path: str) -> bool:
+    names = re.split(r"[/\\]", ntpath.splitdrive(path)[1])
+    return any(_WINDOWS_ALIAS.fullmatch(name) for name in names if name not in (".", ".."))
 
 
 def _has_link(path: str) -> bool:
@@ -95,7 +114,7 @@ def _has_link(path: str) -> bool:
     return path.startswith("//")
 
 
-def _gather_resource(rules: Rules, facts: Facts, arguments: dict[str, Any], name: str, kinds: set[str]) -> Any:
+def _gather_resource(rules: Rules, shape: Shape, facts: Facts, arguments: dict[str, Any], name: str) -> Any:
     def path(value: Any) -> Any:
         if not isinstance(value, (str, PurePath)):
             raise ValueError("it isn't a path")
@@ -108,18 +127,50 @@ def _gather_resource(rules: Rules, facts: Facts, arguments: dict[str, Any], name
         facts.urls += (UrlFact(name, _method(rules, arguments), address),)
         return spelled if isinstance(value, str) else type(value)(spelled)
 
+    kinds, before = rules.resources[name], len(facts.paths) + len(facts.urls)
+    is_own = name in rules.spec["resources"]
     if accesses := [access for kind, access in ACCESS.items() if kind in kinds]:
-        arguments = replace_at(arguments, name.split("."), path)
+        arguments = _replace_marked(shape, arguments, name, path, is_own)
     if "url" in kinds:
-        arguments = replace_at(arguments, name.split("."), url)
+        arguments = _replace_marked(shape, arguments, name, url, is_own)
+    if name in rules.always_marked and len(facts.paths) + len(facts.urls) == before:
+        facts.empty += (name,)
     if "command" in kinds:
-        argv = values_at(arguments, name.split("."))
+        argv = values_at(shape, arguments, name)
         if not all(isinstance(word, str) and "\0" not in word for word in argv):
             raise ValueError("it isn't a list of strings")
         matches = (layer.commands.match(argv) for layer in rules.layers if layer.commands)
         holds = frozenset(f"command:{pattern}" for pattern in matches if pattern)
         facts.commands += (Value("\0".join(argv), holds, opaque=True),)
     return arguments
+
+
+def _replace_marked(
+    shape: Shape, arguments: dict[str, Any], name: str, checked: Callable[[Any], Any], is_own: bool
+) -> Any:
+    """Every value under a marked name is checked, but for those that are declared as something else beside it.
+
+    That is the line number in `tuple[ReadPath, int]`, and the model in `ReadPath | Model` if the tool set the mark.
+    """
+    has_text = False
+    passed_over = []
+
+    def change(found: Found) -> Any:
+        nonlocal has_text
+        value = found.value
+        if value is None:
+            return None
+        is_other = found.is_declared_otherwise and not isinstance(value, (str, PurePath))
+        if is_other and (is_own or isinstance(value, (int, float))):
+            passed_over.append(value)
+            return value
+        has_text = True
+        return checked(value)
+
+    changed = replace_at(shape, arguments, name, change)
+    if passed_over and not has_text and not is_own:
+        raise ValueError("it isn't a path or URL")
+    return changed
 
 
 def _method(rules: Rules, arguments: dict[str, Any]) -> str | None:

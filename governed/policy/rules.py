@@ -8,8 +8,11 @@ from typing import Any
 
 from governed.policy.arguments import Constraint, name_matches
 from governed.policy.layer import Layer
+from governed.policy.shape import Names, is_required, shape_of
 from governed.policy.system import UNCONFINED
 from governed.policy.verdict import Verdict
+
+_LOCATIONS = {"read_path", "write_path", "url"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +78,16 @@ class Rules:
         self.resources: dict[str, set[str]] = {
             name: set(kinds) for name, kinds in self.spec.get("resources", {}).items()
         }
-        self._fields = field_names(self.spec.get("parameters", {}))
+        self.shape = shape_of(self.spec.get("parameters", {}))
+        self._names = Names(self.shape)
         for layer in self.layers:
             for name, rule in layer.tool_rules(tool):
                 self._add_tool_rule(layer, f"tools.{name}", rule)
             for flow in layer.data.get("flows", ()):
                 self._add_flow(layer, flow)
+        self.always_marked = sorted(  # the paths and URLs that no call is without, unless a list of them is empty
+            name for name, kinds in self.resources.items() if kinds & _LOCATIONS and is_required(self.shape, name)
+        )
         self.path_labels = [pair for layer in self.layers for pair in layer.path_labels]
         self.tool_labels = frozenset(
             label
@@ -92,6 +99,8 @@ class Rules:
         self.tested: dict[str, list[Constraint]] = {}
         for each in self.arguments:
             self.tested.setdefault(each.argument, []).append(each.constraint)
+        asking = [each for each in self.arguments if each.constraint.otherwise is Verdict.ASK]
+        self.may_ask = bool(self.approvals or asking or any(flow.then is Verdict.ASK for flow in self.flows))
         self.totalled = sorted({each.argument for each in self.arguments if each.constraint.max_total is not None})
 
     def _add_tool_rule(self, layer: Layer, name: str, rule: Mapping[str, Any]) -> None:
@@ -102,10 +111,10 @@ class Rules:
         if "max_calls" in rule:
             self.call_limits.append(CallLimit(layer, f"{name}.max_calls", rule["max_calls"]))
         for pattern in rule.get("record", ()):
-            self.recorded.update(self._named(pattern))
+            self.recorded.update(self._names.meant_by(pattern))
         for pattern, constraints in rule.get("arguments", {}).items():
             for constraint in map(Constraint, constraints):
-                for argument in self._named(pattern):
+                for argument in self._names.meant_by(pattern):
                     if marks := set(constraint.data.get("is", ())) - {"text"}:
                         self.resources.setdefault(argument, set()).update(marks)
                     if constraint.tests:
@@ -121,40 +130,3 @@ class Rules:
             for pattern in flow.get("tools", ())
             if name_matches(pattern, self.tool)
         ]
-
-    def _named(self, pattern: str) -> list[str]:
-        """The arguments that a name stands for. One with `*` stands only for those that hold no further fields."""
-        if "*" not in pattern:
-            return [pattern] if has_field(self._fields, pattern) else []
-        return [name for name, leaf in self._fields.items() if leaf and name_matches(pattern, name)]
-
-
-def field_names(schema: Mapping[str, Any]) -> dict[str, bool]:
-    """Each dotted name in a parameter schema, and whether it is a leaf. Lists add no name; `*` is any key."""
-    found: dict[str, bool] = {}
-
-    def visit(part: Any, name: str, entered: tuple[str, ...]) -> None:
-        if not isinstance(part, Mapping):
-            return
-        if (reference := part.get("$ref")) and reference not in entered:
-            visit(schema.get("$defs", {}).get(reference.rpartition("/")[2]), name, (*entered, reference))
-        for key in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            for option in part.get(key, ()):
-                visit(option, name, entered)
-        visit(part.get("items"), name, entered)
-        fields = dict(part.get("properties", {}))
-        if name and part.get("additionalProperties", not fields and part.get("type") == "object") is not False:
-            fields["*"] = part.get("additionalProperties")
-        for key, inner in fields.items():
-            if name:
-                found[name] = False
-            found.setdefault(dotted := f"{name}.{key}" if name else key, True)
-            visit(inner, dotted, entered)
-
-    visit(schema, "", ())
-    return found
-
-
-def has_field(fields: Mapping[str, bool], name: str) -> bool:
-    """Whether the name exists, perhaps as a key of a free-form mapping."""
-    return name in fields or any("*" in field and name_matches(field, name) for field in fields)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from governed.policy.arguments import name_matches
-from governed.policy.rules import Rules, field_names
+from governed.policy.rules import Rules
+from governed.policy.shape import Names, shape_of
 from governed.review import parameters
 
 _WORDS = {
@@ -21,7 +22,7 @@ _FORMATS = {"path": "path", "file-path": "path", "directory-path": "path", "uri"
 def lookalikes(schema: Mapping[str, Any]) -> dict[str, str]:
     """For each dotted name that takes free text and is named or typed like one: "path" or "url"."""
     found = {}
-    for name in field_names(schema):
+    for name in Names(shape_of(schema)).all:
         leaves = [leaf for leaf in parameters.leaves(schema, name.split(".")) if leaf != {"default": True}]
         texts = [leaf for leaf in leaves if leaf.get("type", "string") == "string" and not _is_closed(leaf)]
         word = re.split(r"[._-]|(?<=[a-z])(?=[A-Z])", name)[-1].lower()

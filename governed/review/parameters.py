@@ -36,6 +36,8 @@ def leaves(schema: Any, path: list[str]) -> Iterator[Schema]:
     for option in options(schema):
         if option.get("type") == "array" and "prefixItems" not in option:
             yield from leaves(option.get("items"), path)
+            if not option.get("minItems"):  # rules see an empty list as null
+                yield {"type": "null"}
         elif not path:
             yield {} if option.get("type") == "array" else option
         elif path[0] in option.get("properties", {}):
@@ -108,6 +110,8 @@ def arguments_with(schema: Any, chosen: Mapping[str, Scalar | list[str]], name: 
             if option.get("type") == "array" and "prefixItems" not in option:
                 if isinstance(chosen.get(name), list):
                     return chosen[name]
+                if name in chosen and chosen[name] is None and not option.get("minItems"):
+                    return []
                 count = max(option.get("minItems", 0), int(name in chosen or bool(beneath)))
                 if count > (1 if option.get("uniqueItems") else min(option.get("maxItems", 9), 9)):
                     continue

@@ -56,7 +56,7 @@ def _facts(rules: Rules, call: Call, arguments: dict[str, Any]) -> Facts:
     """As `gather` would find them at `SITE`, if no path were a link."""
     facts = Facts(SITE, calls=call.calls, labels=call.labels)
     methods = [arguments[name] for name, kinds in rules.resources.items() if "http_method" in kinds]
-    seen = {name: values_at(arguments, name.split(".")) for name in (*rules.resources, *rules.tested)}
+    seen = {name: values_at(rules.shape, arguments, name) for name in (*rules.resources, *rules.tested)}
     for name, kinds in rules.resources.items():
         texts = [_text(value) for value in seen[name] if value is not None]
         if accesses := [access for kind, access in ACCESS.items() if kind in kinds]:
@@ -105,7 +105,8 @@ def _given(call: Call) -> dict[str, Any]:
         for kind, _, what in sorted(held.partition(":") for held in sample.holds):
             if kind == "principal":
                 earlier = given[kind].get(what, value := _plain(sample.data))
-                given[kind][what] = value if earlier == value else [*values_at(earlier, ()), value]
+                listed = earlier if isinstance(earlier, list) else [earlier]
+                given[kind][what] = value if earlier == value else [*listed, value]
             else:
                 given[kind].setdefault(what, []).append(_plain(sample.data))
     return {key: value for key, value in given.items() if value}

@@ -16,8 +16,10 @@ from governed.formats.canonical import digest, exact
 from governed.models.model import ToolSchema
 from governed.policy.policy import Policy
 from governed.policy.reading import EFFECTS
+from governed.policy.shape import Shape
 from governed.tools import schema
 from governed.tools.context import Context
+from governed.tools.defaults import has_factories
 from governed.tools.signature import Signature, calling_scope
 from governed.tools.threads import in_thread, is_async, settled
 
@@ -69,6 +71,14 @@ class Tool:
     def _schema(self) -> ToolSchema:
         return ToolSchema(self.name, self.description or self._signature.description, self._signature.parameters)
 
+    @cached_property
+    def _shape(self) -> Shape:
+        return self._signature.shape
+
+    @cached_property
+    def _has_factories(self) -> bool:
+        return has_factories(self._shape)
+
     def _resources(self) -> Mapping[str, Sequence[str]]:
         return self._signature.resources
 
@@ -91,8 +101,13 @@ class Tool:
         if name := self._signature.context_parameter:
             arguments = {**arguments, name: context}
         if self._is_async:
-            return await self.run(**arguments)
-        return await settled(await in_thread(partial(self.run, **arguments)))
+            result = await self.run(**arguments)
+        else:
+            result = await settled(await in_thread(partial(self.run, **arguments)))
+        # A generator's body runs only as it is read, which must happen before the outcome is recorded.
+        if inspect.isasyncgen(result):
+            return [item async for item in result]
+        return await in_thread(partial(list, result)) if inspect.isgenerator(result) else result
 
     @cached_property
     def _is_async(self) -> bool:
@@ -127,6 +142,8 @@ class Tool:
         module = sys.modules.get(getattr(self.run, "__module__", ""))
         if not inspect.isfunction(self.run) or "<" in self.run.__qualname__ or not getattr(module, "__file__", None):
             raise BuildError(f"tool {self.name} can't be sandboxed", "Make it a function at the top level of a file.")
+        if inspect.isasyncgenfunction(self.run):
+            raise BuildError(f"tool {self.name} is sandboxed, so it can't be an async generator", "Return a list.")
         if self._signature.context_parameter or self.children:
             raise BuildError(f"tool {self.name} is sandboxed, so it can have no Context and no children")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-MARK_KEY = "x-governed"
+from governed.policy.shape import MARK_KEY
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +14,11 @@ class Mark:
     """Travels through the JSON schema, so it is found at any depth under the name that the model uses."""
 
     kind: str
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        """Validation ignores this note. It is there so that a mark which the JSON schema loses is noticed."""
+        found = handler(source)
+        return {**found, "metadata": {**found.get("metadata", {}), MARK_KEY: self.kind}}
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
         found = handler(schema)

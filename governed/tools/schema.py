@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from governed.formats.canonical import canonical, exact
-from governed.tools.markers import MARK_KEY
+from governed.policy.shape import CLASS_KEY, MARK_KEY, SLOT_KEY
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -34,7 +34,7 @@ _KEPT = frozenset(
     }
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems"}
 )
-_UNMARKED = {"path", "file-path", "directory-path", "uri"}
+_TAGS = (MARK_KEY, SLOT_KEY, CLASS_KEY)
 
 
 def schema_of(adapter: TypeAdapter[Any]) -> Schema:
@@ -65,7 +65,9 @@ def schema_of(adapter: TypeAdapter[Any]) -> Schema:
 
 def without_marks(schema: Schema) -> Schema:
     """For a model. Some providers refuse the format "path"."""
-    kept = {key: value for key, value in schema.items() if key != MARK_KEY and (key, value) != ("format", "path")}
+    kept = {key: value for key, value in schema.items() if key not in _TAGS and (key, value) != ("format", "path")}
+    if "contentSchema" in kept:
+        kept["contentSchema"] = without_marks(kept["contentSchema"])
     return _mapped(kept, without_marks)
 
 
@@ -83,36 +85,6 @@ def normalised(schema: Mapping[str, Any]) -> Schema:
 def descriptions(schema: Mapping[str, Any]) -> list[tuple[str, str]]:
     """All the prose in a schema, by dotted name."""
     return sorted({(name, str(part["description"])) for name, part in _parts(schema) if "description" in part})
-
-
-def resources(schema: Schema) -> dict[str, list[str]]:
-    """The marks on each dotted name. Raises `ValueError` where a path or URL could get past the guard."""
-    marks: dict[str, list[str]] = {}
-    plain: set[str] = set()
-    for name, part in _parts(schema):
-        if kinds := sorted(set(part.get(MARK_KEY, ()))):
-            if marks.setdefault(name, kinds) != kinds:
-                raise ValueError(f"`{name}` is marked in two ways; give each its own name")
-        elif part.get("format") in _UNMARKED:
-            kind = (
-                "a URL with no marker; use Url"
-                if part["format"] == "uri"
-                else "a Path with no marker; use ReadPath or WritePath"
-            )
-            raise ValueError(f"`{name}` is {kind}")
-        elif part.get("type") == "string":
-            plain.add(name)
-        if "propertyNames" in part and _is_resource(part["propertyNames"]):
-            raise ValueError(f"the keys of `{name}` are paths or URLs; use a list of objects")
-    if mixed := sorted(name for name in plain & marks.keys() if marks[name] != ["command"]):
-        raise ValueError(f"`{mixed[0]}` is marked in one alternative and plain text in another")
-    if any(_is_resource(part) for each in schema.get("$defs", {}).values() for _, part in _parts(each)):
-        raise ValueError("a model that contains itself can't hold paths or URLs; use a flat list")
-    return marks
-
-
-def _is_resource(part: Mapping[str, Any]) -> bool:
-    return MARK_KEY in part or part.get("format") in _UNMARKED
 
 
 def _parts(schema: Any, name: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import inspect
+import math
 import sys
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Annotated, Any, NotRequired, cast, get_origin, get_type_hints
 
 from pydantic_core import ValidationError
 from typing_extensions import TypedDict
 
 from governed.errors import BuildError
-from governed.policy.rules import field_names
+from governed.policy.shape import Names, shape_of
 from governed.tools import schema
 from governed.tools.context import Context
 from governed.tools.docstrings import parse_docstring
+from governed.tools.marks import check_nothing_is_hidden, marks_in
 
 
 class InvalidArguments(Exception):
@@ -47,7 +50,9 @@ class Signature:
         try:
             adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(arguments)
             marked = schema.schema_of(adapter)
-            self.resources = schema.resources(marked)
+            self.shape = shape_of(marked)
+            self.resources = marks_in(self.shape)
+            check_nothing_is_hidden(self.shape, adapter.core_schema)
         except (PydanticUserError, ValueError) as error:
             raise BuildError(f"tool {name}: {str(error).splitlines()[0]}") from None
         for key, text in described.items():
@@ -63,7 +68,7 @@ class Signature:
         return validated
 
     def _invalid(self, error: ValidationError) -> InvalidArguments:
-        known = {part for name in field_names(self.parameters) for part in name.split(".")}
+        known = Names(self.shape).words
         problems = error.errors(include_url=False, include_input=False)[:8]
         return InvalidArguments(
             "; ".join(f"{'.'.join(map(str, each['loc']))[:200]}: {each['msg'][:300]}" for each in problems),
@@ -102,4 +107,6 @@ def _field(hint: Any, default: Any) -> Any:
         return hint
     if isinstance(default, FieldInfo):
         return Annotated[hint, default] if default.is_required() else NotRequired[Annotated[hint, default]]
-    return NotRequired[Annotated[hint, Field(default=default, validate_default=default is not None)]]
+    # A call can't send an infinite number, but the function may have one as its own default.
+    is_exempt = default is None or (isinstance(default, float | Decimal) and not math.isfinite(default))
+    return NotRequired[Annotated[hint, Field(default=default, validate_default=not is_exempt)]]

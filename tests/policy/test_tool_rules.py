@@ -53,7 +53,7 @@ async def in_one_step(policy, calls):
         ("to", {"like": "*@example.com"}, ["x@example.com"], ["x@other.test,y@example.com", "a b@example.com"]),
         ("to", {"like": "*@example.com"}, [], ["x@example.com\n", "<x@other.test>@example.com", "x@example.com.test"]),
         ("to", {"one_of": ["EUR", "010"]}, ["EUR", "010"], ["eur", "10", ""]),
-        ("copies", {"like": "*@example.com"}, [[], ["a@example.com"]], [["a@example.com", "b@other.test"]]),
+        ("copies", {"like": "*@example.com"}, [["a@example.com"]], [[], ["a@example.com", "b@other.test"]]),
     ],
 )
 async def test_a_rule_tests_the_value_that_the_executor_will_get(argument, rule, allowed, denied):

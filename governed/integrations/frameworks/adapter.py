@@ -17,14 +17,15 @@ from governed.agent import Agent, Budget
 from governed.agent.compiling import Policies
 from governed.errors import BuildError, RefusedError
 from governed.guard import Guard, Outcome
+from governed.guard.execution import Paused
 from governed.integrations.foreign import ForeignTool
 from governed.policy.principal import Principal
 from governed.runtime import Runtime
 from governed.runtime.blocking import await_apart, wait_for
 from governed.runtime.default import default_runtime
 from governed.runtime.runtime import PathName
-from governed.tools import schema
 from governed.tools.context import Context
+from governed.tools.marks import marks_in
 from governed.tools.threads import in_thread
 
 Arguments = dict[str, Any]
@@ -35,6 +36,7 @@ class _Invocation:
     """How to run the framework's own tool for the call under way."""
 
     invoke: Callable[[Arguments], Awaitable[Any]]
+    pauses: tuple[type[Exception], ...]
     error: Exception | None = None
 
 
@@ -50,7 +52,7 @@ class FrameworkTool(ForeignTool):
 
     def _resources(self) -> Mapping[str, Sequence[str]]:
         try:
-            return schema.resources(self._parameters)
+            return marks_in(self._shape)
         except ValueError as error:
             raise BuildError(f"tool {self.name}: {error}") from None
 
@@ -64,11 +66,15 @@ class FrameworkTool(ForeignTool):
             return await invocation.invoke(arguments)
         except Exception as error:
             invocation.error = error
+            if isinstance(error, invocation.pauses):
+                raise Paused from error
             raise
 
 
 class Adapter:
     """`agent` holds the manifest, for the gate. The framework's tools work only inside `run`."""
+
+    _pauses: tuple[type[Exception], ...] = ()  # what a tool raises to hand control back to its framework
 
     def __init__(
         self,
@@ -113,10 +119,11 @@ class Adapter:
         async def handed_back(final: Arguments) -> Any:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(invoke(final), here))
 
-        return await await_apart(self._checked(tool, arguments, _Invocation(handed_back)))
+        return await await_apart(self._checked(tool, arguments, _Invocation(handed_back, self._pauses)))
 
     def _call_sync(self, tool: str, arguments: Arguments, invoke: Callable[[Arguments], Any]) -> Outcome:
-        return wait_for(self._checked(tool, arguments, _Invocation(lambda final: in_thread(lambda: invoke(final)))))
+        invocation = _Invocation(lambda final: in_thread(lambda: invoke(final)), self._pauses)
+        return wait_for(self._checked(tool, arguments, invocation))
 
     async def _checked(self, tool: str, arguments: Arguments | str, invocation: _Invocation) -> Outcome:
         """Once it is recorded, what the tool raised is raised again: frameworks retry and pause that way."""
