@@ -8,6 +8,7 @@ from typing import Any
 from governed.manifest import Manifest
 from governed.policy.layer import Layer
 from governed.policy.rules import Rules
+from governed.policy.shape import Names
 from governed.policy.system import SYSTEM, UNCONFINED
 from governed.review.alphabet import Unproven
 from governed.review.changes import Change
@@ -41,6 +42,8 @@ def _excesses(seat: Seat, ceiling: Ceiling, resources: Resources) -> Iterator[Ch
         found += [(rules.skill, change) for change in changes if change.where not in free]
 
     losses = list(variable_gains(top, seat.layers))
+    for rules in seat.tools():
+        losses += _missing_arguments(rules, ceiling.layer)
     for name, tool in data["tools"].items():
         losses += _sandbox_excesses(f"tools.{name}.sandbox", tool.get("sandbox", {}), top, resources)
     for name, server in data.get("mcp", {}).items():
@@ -57,6 +60,17 @@ def _excesses(seat: Seat, ceiling: Ceiling, resources: Resources) -> Iterator[Ch
     yield from once_each(found, [lost(loss, seat.layers, seat.prefix) for loss in dict.fromkeys(losses)])
     for child in seat.children().values():
         yield from _excesses(child, ceiling, resources)
+
+
+def _missing_arguments(rules: Rules, ceiling: Layer) -> Iterator[Loss]:
+    """A rule that finds no argument tests nothing, so renaming one would lift it. A name with `*` may match none."""
+    if rules.denials:
+        return
+    names = Names(rules.shape)
+    for name in ceiling.data.get("tools", {}).get(rules.tool, {}).get("arguments", ()):
+        if "*" not in name and not names.has(name):
+            summary = f"the ceiling has a rule on the argument {name}, and {rules.tool} has none of that name"
+            yield f"tools.{rules.tool}.arguments.{name}", summary
 
 
 def _sandbox_excesses(where: str, terms: Mapping[str, Any], top: Layers, resources: Resources) -> Iterator[Loss]:

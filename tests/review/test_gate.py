@@ -233,6 +233,17 @@ def test_the_ceiling_holds_what_was_merged_already(file, old, new, where):
     assert (done.exit_code, [change["where"] for change in report["above_ceiling"]]) == (1, [where])
 
 
+def test_renaming_an_argument_does_not_lift_the_ceilings_rule_on_it():
+    replace_in("ceiling.yaml", "absent: {deny: true}", "refund: {arguments: {total: {max: 50}, 'note*': {like: a}}}")
+    merge()
+    done = diff("--format", "json")
+    [report] = json.loads(done.stdout)["agents"]
+    assert (done.exit_code, [each["where"] for each in report["above_ceiling"]]) == (
+        1,
+        ["tools.refund.arguments.total"],
+    )
+
+
 def test_a_shallow_clone_is_bad_input_with_the_fix(work, monkeypatch):
     commit()
     git("clone", "--quiet", "--depth", "1", work.as_uri(), "../shallow")
