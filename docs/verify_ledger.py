@@ -66,6 +66,8 @@ def verify(folder, key, kept):
             if size == 0:
                 require((entry["type"], entry.get("version")) == ("ledger.created", 1), "this isn't format 1")
                 origin = entry["origin"]
+            if entry["type"] == "ledger.adopted":
+                print(f"seq {entry['from']} to {entry['to'] - 1} were signed with the writer unknown")
             if "manifest" in entry:
                 manifests.add(entry["manifest"])
             size, prev = size + 1, leaf.hex()

@@ -15,7 +15,7 @@ from governed.errors import InputError
 from governed.ledger import Finding, Verification
 from governed.ledger.checkpoints import Keys, PathName
 from governed.ledger.entry import root_of
-from governed.ledger.findings import Status, worst
+from governed.ledger.findings import Status, describe_adoption, worst
 from governed.ledger.several import verify_together
 
 Observer = Callable[[Placed, Run | None, str], None]
@@ -30,7 +30,7 @@ class Audit:
 
     ledgers: list[Verification]
     findings: list[Finding] = field(default_factory=list)  # those of verifying come first
-    open: list[Finding] = field(default_factory=list)  # what can't be judged without later or earlier entries
+    open: list[Finding] = field(default_factory=list)  # what can't be judged from these entries
     runs: int = 0
     recomputed: int = 0  # decisions made again from facts in clear
     attested: int = 0  # decisions that rest in part on the guard's word, as for a test of sealed text
@@ -85,6 +85,8 @@ class Auditor:
         for placed in joined(self._folders, self._is_ready):
             self._attempts.enter(placed, self._runs.trees)
             mark = self._follow(placed) if placed.entry.get("type") in _CHECKED else ""
+            if placed.entry.get("type") == "ledger.adopted":
+                self.result.open.append(placed.finding("author", describe_adoption(placed.entry)))
             if observe:
                 observe(placed, self._run_of(str(placed.entry.get("run"))), mark)
         self._find_open_calls()

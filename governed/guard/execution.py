@@ -31,6 +31,14 @@ class Fail(Halt):
         self.error = error
 
 
+class Unanswered(ToolError):
+    """The call was sent, and no answer came. Its outcome is `unknown`."""
+
+
+class Paused(Exception):
+    """Another framework's tool handed control back to that framework, as to ask a person. It didn't fail."""
+
+
 class Execution:
     """One allowed call. It is also the tool's `Permit`."""
 
@@ -54,7 +62,8 @@ class Execution:
         seconds = self.rules.spec.get("timeout")
         timer = asyncio.timeout(seconds and float(seconds))
         token = on_late.set(self._record_late)
-        failure = ""
+        failure, unanswered = "", False
+        doubt = "the call was stopped before it ended, and may or may not have taken effect."
         outcome.status, ticket.started = "unknown", True  # until it is known
         try:
             async with timer:
@@ -67,6 +76,11 @@ class Execution:
             failure = type(signal.error).__name__
             outcome._set_failure("error", f"Error: {signal.error}")
             raise
+        except Unanswered as error:
+            unanswered = True
+            doubt = f"the call was sent, and may or may not have taken effect. {error}"
+        except Paused:
+            outcome._set_failure("paused", "Paused: the tool handed control back to its framework.")
         except (Exception, SystemExit) as error:
             failure = type(error).__name__
             if not timer.expired():
@@ -77,11 +91,11 @@ class Execution:
             scope.tally.labels |= self.labels
             if outcome.status == "unknown":
                 scope.tally.unknown.add(ticket.digest)
-                outcome.text = "Unknown: the call was stopped before it ended, and may or may not have taken effect."
+                outcome._set_failure("unknown", f"Unknown: {doubt}")
             elif self.rules.is_source:
                 scope.tally.trust_result(outcome)
             record_outcome(scope, ticket, self.labels, failure)
-        if timer.expired() and failure != "TimeoutError":  # it ignored being cancelled, and ended after all
+        if timer.expired() and failure != "TimeoutError" and not unanswered:  # it ended, though it was cancelled
             self._record_late(bool(failure))
         return None
 

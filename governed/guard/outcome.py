@@ -12,7 +12,7 @@ from governed import limits
 from governed.guard.approvals import ApprovalRequest
 from governed.policy.verdict import Verdict
 
-Status = Literal["ok", "error", "substituted", "not_run", "unknown"]
+Status = Literal["ok", "error", "substituted", "not_run", "unknown", "paused"]
 
 
 @dataclass(slots=True)

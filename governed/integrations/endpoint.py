@@ -23,6 +23,10 @@ _HEADER = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _CONNECT_SECONDS = 10
 
 
+class TurnedAway(ToolError):
+    """The server refused the credentials, so it didn't act on the request."""
+
+
 class Endpoint:
     def __init__(self, url: str, token_env: str | None, headers_env: Mapping[str, str] | None) -> None:
         try:
@@ -71,7 +75,7 @@ class Endpoint:
 
         async def check(response: Any) -> None:
             if response.status_code in (401, 403):
-                raise ToolError(f"it answered HTTP {response.status_code}; check its `token_env` or `headers_env`")
+                raise TurnedAway(f"it answered HTTP {response.status_code}; check its `token_env` or `headers_env`")
             if response.headers.get("content-encoding", "identity") != "identity":
                 raise ToolError("it compressed its reply, which wasn't asked for")
             if not (lasting_streams and response.headers.get("content-type", "").startswith("text/event-stream")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
@@ -33,16 +34,17 @@ class Batch:
 class Walk:
     """Over one segment. Bytes after its last newline that are no whole entry end up in `torn`, and break nothing."""
 
-    def __init__(self, segment: Path, seq: int, prev: str, offset: int = 0) -> None:
+    def __init__(self, segment: Path, seq: int, prev: str, offset: int = 0, until: int = sys.maxsize) -> None:
         self.seq, self.prev = seq, prev  # what the next entry must have
         self.line = 0
         self.torn = b""
         self._segment, self._offset = segment, offset
+        self._until = until  # the first `seq` that no batch holds
 
     def __iter__(self) -> Iterator[Batch]:
         with open(self._segment, "rb") as stream:
             stream.seek(self._offset)
-            while not self.torn and (block := stream.read(1 << 18)):
+            while not self.torn and self.seq < self._until and (block := stream.read(1 << 18)):
                 block += stream.readline(limits.LEDGER_LINE_BYTES + 8)
                 batch = self._check(block)
                 if batch.lines:
@@ -70,6 +72,8 @@ class Walk:
             batch.lines.append(line)
             batch.leaves.append(leaf)
             seq, prev = seq + 1, digest
+        wanted = self._until - batch.seq
+        del batch.lines[wanted:], batch.leaves[wanted:]
         if batch.lines:
             batch.last_offset = self._offset + block.rfind(batch.lines[-1])
         self.seq, self.prev = seq, prev.decode()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
@@ -28,9 +28,13 @@ class EntryTooLarge(LedgerError):
     """Nothing was written, and the ledger is still usable."""
 
 
-def encode(seq: int, prev: str, kind: str, fields: Mapping[str, Any]) -> tuple[bytes, str]:
-    """The line, with its newline, and its hash."""
+def encode(
+    seq: int, prev: str, kind: str, fields: Mapping[str, Any], mark: Callable[[bytes], bytes] | None = None
+) -> tuple[bytes, str]:
+    """The line, with its newline, and its hash. `mark` adds a last field that depends on all the others."""
     body = orjson.dumps({"seq": seq, "prev": prev, "time": now(), "type": kind, **fields})[:-1]
+    if mark:
+        body = mark(body)
     if len(body) + SUFFIX_BYTES > limits.LEDGER_LINE_BYTES:
         raise EntryTooLarge(f"the {kind} entry {limits.over('LEDGER_LINE_BYTES')}")
     digest = sha256(b"\0" + body).hexdigest()

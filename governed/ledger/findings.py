@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -49,6 +49,15 @@ class Verification:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+def describe_adoption(entry: Mapping[str, object]) -> str:
+    """What a `ledger.adopted` entry admits."""
+    first, end = entry.get("from"), entry.get("to")
+    if not (isinstance(first, int) and isinstance(end, int)):
+        return "Entries before a ledger.adopted that names no range were signed with their writer unknown."
+    entries = f"The entry at seq {first} was" if end == first + 1 else f"The entries from seq {first} to {end - 1} were"
+    return f"{entries} signed with the writer unknown: it may have been anyone who could write to the folder."
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -27,6 +27,7 @@ class Ledger:
     """With `sync="always"` a decision is on disk before its tool starts. `"os"` survives a crash, not a power cut.
 
     With a `key`, a checkpoint is signed each second and at close, and its text is passed to `on_checkpoint`.
+    A ledger that has a checkpoint takes no entry without a key.
     `other_keys` may have signed the one before. With a `payload_key`, arguments and results are kept, encrypted.
     """
 
@@ -144,17 +145,19 @@ class Ledger:
                 raise self._unwritable(error) from error
 
     def _open(self) -> writer.Writer:
-        opened, self._flusher = writer.Writer(self.folder, self._segment_bytes), None
-        if self._signer:
-            from governed.ledger.sealing import Sealer
+        self._flusher = None
+        if self._signer is None:
+            return writer.Writer(self.folder, self._segment_bytes, None)
+        from governed.ledger.sealing import Sealer
 
-            sealer = Sealer(self.folder, self._signer, self._other_keys, self._on_checkpoint)
-            try:
-                sealer.start(opened)
-            except BaseException:
-                opened.close()
-                raise
-            self._sealer = sealer
+        sealer = Sealer(self.folder, self._signer, self._other_keys, self._on_checkpoint)
+        opened = writer.Writer(self.folder, self._segment_bytes, sealer.author())
+        try:
+            sealer.start(opened)
+        except BaseException:
+            opened.close()
+            raise
+        self._sealer = sealer
         return opened
 
     def _seal(self) -> None:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from governed.errors import InputError, LedgerError
-from governed.formats.files import replace_file, sync_folder
+from governed.formats.files import replace_file, sync_data, sync_folder
 from governed.formats.text import quoted
 from governed.ledger import entry
+from governed.ledger.authorship import refuse_if_signed
 from governed.ledger.chain import Walk
 from governed.ledger.checkpoints import Checkpoint, Start, pruned_path
 from governed.ledger.ledger import Ledger
@@ -69,6 +70,8 @@ def erase(
     found = _roots(ledger.folder, runs, principal)
     if ledger._signer:
         ledger._seal()  # a wrong key is refused before anything is gone
+    else:
+        refuse_if_signed(ledger.folder)
     erase_state(found)
     for root in found:
         payload_path(ledger.folder, root).unlink(missing_ok=True)
@@ -145,6 +148,6 @@ def _archive(folder: Path, archive: Path, start: Start, old: Sequence[Path], che
 def _copy(source: Path, target: Path) -> None:
     draft = shutil.copy(source, target.with_name(f".{target.name}.tmp"))
     with open(draft, "ab") as stream:
-        os.fsync(stream.fileno())
+        sync_data(stream.fileno())
     os.replace(draft, target)
     sync_folder(target.parent)

@@ -1,4 +1,7 @@
-"""Signing checkpoints. The sealer reads entries back from disk, so appending pays nothing and any process may sign."""
+"""Signing checkpoints. The sealer reads entries back from disk, so appending pays nothing and any process may sign.
+
+It signs as far as its own process's last entry, and no further: its writer has looked at who wrote what came before.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,15 @@ from pathlib import Path
 import orjson
 
 from governed.errors import GovernedError, InputError, LedgerError
-from governed.formats.files import replace_file
+from governed.formats.files import replace_file, sync_data
 from governed.formats.notes import Signer, VerifierKey
+from governed.ledger.authorship import Author
 from governed.ledger.chain import Break, Walk
 from governed.ledger.checkpoints import Checkpoint, Start
 from governed.ledger.lock import FolderLock
 from governed.ledger.merkle import Frontier, subtrees
 from governed.ledger.segments import segments
-from governed.ledger.writer import Writer, sync_data
+from governed.ledger.writer import Writer
 
 INTERVAL = 1.0  # seconds between checkpoints, while entries are being written
 
@@ -57,6 +61,12 @@ class Sealer:
         self._stopping = threading.Event()
         self._sealed = self._sent = 0
 
+    def author(self) -> Author:
+        try:
+            return Author(self._signer)
+        except Exception as error:
+            raise self._failed("be signed", error) from error
+
     def start(self, writer: Writer) -> None:
         """Before this process's first entry: refuse a ledger that was changed, and sign what it holds."""
         self._writer = writer
@@ -64,7 +74,7 @@ class Sealer:
             last = self._last()
             if last:
                 self._read_on(last, (0, ""))
-            writer.catch_up()
+            writer.catch_up(last.size if last else 0)
             if writer.end[0] > 1 and not (last and last.note.signers([self._signer.verifier])):
                 writer.append("ledger.keyed", {"key": str(self._signer.verifier), "signed": last.size if last else 0})
             checkpoint = self._sign(last)
@@ -138,7 +148,7 @@ class Sealer:
             self._sent = checkpoint.size
 
     def _read_on(self, last: Checkpoint | None, written: tuple[int, str]) -> tuple[Frontier, Bookmark]:
-        """The tree over all that is on disk, if that extends the checkpoint and holds this process's last entry."""
+        """The tree as far as the checkpoint and this process's last entry, if what is on disk holds both."""
         with suppress(OSError, ValueError, LookupError, TypeError, Break):  # the cache is only a short cut
             if last and (bookmark := Bookmark.load(self._folder)).tree.size < last.size:
                 return _extend(self._folder, bookmark, last, written)
@@ -165,11 +175,11 @@ def _extend(
     folder: Path, start: Bookmark, last: Checkpoint | None, written: tuple[int, str]
 ) -> tuple[Frontier, Bookmark]:
     tree, prev, bookmark = start.tree.copy(), start.prev, start
-    extends = last is None
+    extends, size = last is None, max(written[0], last.size if last else 0)
     for segment in segments(folder):
         if (name := int(segment.stem)) < start.segment:
             continue
-        walk = Walk(segment, tree.size, prev, start.offset if name == start.segment else 0)
+        walk = Walk(segment, tree.size, prev, start.offset if name == start.segment else 0, until=size)
         for batch in walk:
             leaves, end = batch.leaves, batch.seq + len(batch.leaves)
             if batch.seq < written[0] <= end and leaves[written[0] - batch.seq - 1].hex() != written[1]:
@@ -182,7 +192,7 @@ def _extend(
             bookmark = Bookmark(tree.copy(), leaves[-2].hex() if leaves[1:] else prev, name, batch.last_offset)
             tree.extend([(1, leaves[-1])])
             prev = leaves[-1].hex()
-    if tree.size < max(written[0], last.size if last else 0):
+    if tree.size < size:
         raise Break("it was cut short", tree.size)
     if last and not extends:
         raise Break("the root isn't the signed one", last.size - 1)

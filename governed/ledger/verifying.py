@@ -13,7 +13,7 @@ from governed.formats.notes import Note, VerifierKey
 from governed.formats.text import quoted, read_text
 from governed.ledger import entry
 from governed.ledger.checkpoints import Checkpoint, Keys, PathName, Start, pruned_path, verifier_keys
-from governed.ledger.findings import Finding, Verification
+from governed.ledger.findings import Finding, Verification, describe_adoption
 from governed.ledger.scanning import Scan, line_of, scan_all
 from governed.ledger.segments import MANIFEST_HASH, ledger_segments, manifest_path
 
@@ -138,6 +138,8 @@ class Verifier:
             raise InputError(f"the ledger {self._folder} has a newer format", "Upgrade Governed.")
         if notice["type"] == "ledger.keyed" and not notice.get("signed"):
             self._result.unproven.append(f"The entries before seq {notice['seq']} had no signature until then.")
+        if notice["type"] == "ledger.adopted":
+            self._result.unproven.append(describe_adoption(notice))
 
     def _check_manifest(self, manifest: str, seq: int) -> None:
         self._result.manifests.append(manifest)

@@ -10,22 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from governed.errors import LedgerError
-from governed.formats.files import replace_file, sync_folder
+from governed.formats.files import replace_file, sync_data, sync_folder
 from governed.ledger import entry
+from governed.ledger.authorship import Author, refuse_if_signed
 from governed.ledger.lock import FolderLock
 from governed.ledger.segments import clean, lines, segment_path, segments, tail
 
+__all__ = ["Writer", "sync_data"]
+
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-sync_data = getattr(os, "fdatasync", os.fsync)
 
 
 class Writer:
-    def __init__(self, folder: Path, segment_bytes: int) -> None:
+    """With an `author`, its first entry after a stranger's is `ledger.adopted`, so a `mac` vouches for the rest."""
+
+    def __init__(self, folder: Path, segment_bytes: int, author: Author | None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.pid = os.getpid()
         self.descriptor = -1
         self._folder = folder
         self._segment_bytes = segment_bytes
+        self._author = author
+        self._signed = 0
         self._lock = FolderLock(folder)
         # The end of the chain, as this process last saw it.
         self._segments_begun = -1
@@ -43,8 +49,9 @@ class Writer:
         finally:
             self._lock.release()
 
-    def catch_up(self) -> None:
-        """Find the end of the chain, or begin one, without an entry of the caller's."""
+    def catch_up(self, signed: int) -> None:
+        """Find the end of the chain, or begin one. A checkpoint that the caller has checked covers `signed` entries."""
+        self._signed = signed
         begun = self._lock.acquire()
         try:
             self._find_end(begun)
@@ -64,7 +71,7 @@ class Writer:
 
     def _write(self, kind: str, fields: Mapping[str, Any]) -> int:
         seq, prev = self.end
-        line, digest = entry.encode(seq, prev, kind, fields)
+        line, digest = entry.encode(seq, prev, kind, fields, self._author.marked if self._author else None)
         try:
             written = os.write(self.descriptor, line)
             while written < len(line):
@@ -79,6 +86,8 @@ class Writer:
 
     def _find_end(self, begun: int) -> None:
         """Catch up with other writers, living or killed."""
+        if self._author is None:
+            refuse_if_signed(self._folder)
         found = segments(self._folder) or [segment_path(self._folder, 0)]
         if begun != self._segments_begun:
             self._check_format(found[0])
@@ -100,9 +109,15 @@ class Writer:
         if end[0] == 0:
             origin = f"{socket.gethostname()}/{os.urandom(8).hex()}"
             self._write("ledger.created", {"version": entry.FORMAT, "origin": origin})
+        elif self._author and end[0] > self._signed and not self._author.wrote(last):
+            self._adopt(self._author.known_until(self._folder, self._signed))
         if torn:
             self._write("ledger.recovered", {"bytes": len(torn), "kept_in": kept})
         self._segments_begun = begun
+
+    def _adopt(self, first: int) -> None:
+        if first:  # otherwise no key was ever used here, which `ledger.keyed` says
+            self._write("ledger.adopted", {"from": first, "to": self.end[0]})
 
     def _position_after(self, last: bytes, segment: Path) -> tuple[int, str]:
         try:

@@ -11,7 +11,7 @@ import pytest
 from governed.ledger.segments import manifest_path
 from tests.audit.kit import POLICY, first, review, serve, support
 from tests.kit import LEDGER, ROOT, cli, entries
-from tests.ledger.kit import KEY, PUBLIC, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
 
 CHECKPOINT = Path(LEDGER, "checkpoint")
 WIDER = support(filesystem=POLICY["filesystem"] | {"write": ["drafts/**", "site/**"]})
@@ -64,6 +64,7 @@ def chain_again_and_sign_with_another_key():
 
 def chain_again_and_sign_with_the_same_key():
     change_a_time_and_chain_again()
+    rechain([{name: value for name, value in entry.items() if name != "mac"} for entry in entries()])
     fill(1, key=KEY)
 
 
@@ -129,5 +130,5 @@ def test_the_standalone_verifier_is_short_and_passes_what_is_sound():
     cli("ledger", "prune", LEDGER, "--before", "0s", "--discard", "--key", KEY)
     shutil.copy(CHECKPOINT, "kept")
     assert entries()[0]["seq"] > 0 and standalone_verifier().returncode == 0
-    fill(1)
+    append_without_the_key(1)
     assert standalone_verifier().returncode == 3

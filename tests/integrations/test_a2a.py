@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+import time
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 from a2a import types
@@ -178,6 +179,60 @@ async def test_a_call_that_runs_out_of_time_cancels_its_remote_task(version):
     async with official_server(version) as (url, executor):
         outcome = await call(RemoteAgent("travel", url, timeout=3), {"message": "slow"})
         assert outcome.status == "unknown" and executor.cancelled.is_set()
+
+
+def carded(respond):
+    """A server with a true card, which answers messages as `respond` says."""
+
+    def route(request):
+        if request.command == "POST":
+            return respond(json.loads(request.body))
+        interface = {"url": f"http://{request.headers['Host']}", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+        return 200, {}, json.dumps({"name": "travel", "supportedInterfaces": [interface]})
+
+    return web_server(route)
+
+
+def answer(asked, **fields):
+    return 200, {"Content-Type": "application/json"}, json.dumps({"jsonrpc": "2.0", "id": asked["id"], **fields})
+
+
+def lose_the_task(asked):
+    if asked["method"] == "SendMessage":
+        return answer(asked, result={"task": {"id": "t", "status": {"state": "TASK_STATE_WORKING"}}})
+    return answer(asked, error={"code": -32001, "message": "No such task"})
+
+
+@pytest.mark.parametrize(
+    ("respond", "status"),
+    [
+        (lambda _: (200, {"Content-Length": 99}, "{"), "unknown"),  # it died while it answered
+        (lambda _: (504, {}, "Gateway Timeout"), "unknown"),
+        (lambda _: (200, {}, "not JSON"), "unknown"),
+        (lambda asked: answer(asked, result={"task": {"id": "t"}}), "unknown"),
+        (lose_the_task, "unknown"),
+        (lambda _: (401, {}, ""), "error"),
+        (lambda _: (429, {}, ""), "error"),
+        (lambda asked: answer(asked, error={"code": -32602, "message": "Invalid params"}), "error"),
+    ],
+)
+async def test_a_message_that_was_sent_is_unknown_unless_it_was_turned_down(respond, status):
+    with carded(respond) as server:
+        outcome = await call(RemoteAgent("travel", server.url), {"message": "Pay"})
+    assert outcome.status == entries("tool.finished")[0]["status"] == status, outcome.text
+
+
+async def test_a_message_that_never_left_is_not_unknown():
+    with web_server(lambda _: time.sleep(3) or (404, {}, "")) as slow:
+        outcome = await call(RemoteAgent("travel", slow.url, timeout=2), {"message": "Pay"})
+    assert outcome.status == "error" and "nothing was sent" in outcome.text
+    with ExitStack() as stack:
+        said = {"message": {"messageId": "m", "parts": [{"text": "Hi"}]}}
+        server = stack.enter_context(carded(lambda asked: answer(asked, result=said)))
+        async with Runtime() as runtime, runtime.guard(Agent("a", tools=[RemoteAgent("travel", server.url)])) as guard:
+            assert (await guard.call("travel", {"message": "Hi"})).text == "Hi"
+            stack.close()
+            assert (await guard.call("travel", {"message": "Pay"})).status == "error"
 
 
 async def test_the_token_goes_only_where_the_manifest_says(monkeypatch):

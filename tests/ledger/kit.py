@@ -6,6 +6,7 @@ from pathlib import Path
 
 from governed import Ledger
 from governed.formats.notes import SigningKey
+from governed.ledger import entry
 from governed.ledger.segments import segments
 from tests.kit import LEDGER
 
@@ -24,6 +25,15 @@ def fill(count, folder=LEDGER, **options):
             ledger._append("note", {"text": f"note {number}"})
 
 
+def append_without_the_key(count, folder=LEDGER):
+    """As anyone can who may write to the folder."""
+    for number in range(count):
+        last = json.loads(lines_of(folder)[-1])
+        line, _ = entry.encode(last["seq"] + 1, last["hash"], "note", {"text": f"forged {number}"})
+        with open(segments(Path(folder))[-1], "ab") as stream:
+            stream.write(line)
+
+
 def lines_of(folder=LEDGER):
     return [line for segment in segments(Path(folder)) for line in segment.read_bytes().splitlines(keepends=True)]
 
@@ -38,8 +48,8 @@ def put_lines(lines, folder=LEDGER):
 def rechain(entries, folder=LEDGER):
     """Write these entries with a sound chain, and remove the checkpoint that would give them away."""
     lines, prev = [], "0" * 64
-    for seq, entry in enumerate(entries):
-        fields = {name: value for name, value in entry.items() if name not in ("seq", "prev", "hash")}
+    for seq, each in enumerate(entries):
+        fields = {name: value for name, value in each.items() if name not in ("seq", "prev", "hash")}
         body = json.dumps({"seq": seq, "prev": prev, **fields}, separators=(",", ":")).encode()[:-1]
         prev = sha256(b"\0" + body).hexdigest()
         lines.append(body + f',"hash":"{prev}"}}\n'.encode())

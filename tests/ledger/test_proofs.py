@@ -5,7 +5,7 @@ import pytest
 
 from governed.ledger import VerifierKey, proofs
 from tests.kit import LEDGER, cli
-from tests.ledger.kit import KEY, PUBLIC, fill, make_key
+from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, make_key
 
 
 def test_every_entry_of_a_ledger_is_proven_at_every_size_up_to_100():
@@ -58,7 +58,7 @@ def test_a_file_that_is_no_proof_says_so(proof, text):
 
 
 def test_only_a_signed_entry_can_be_proven(proof):
-    fill(1)
+    append_without_the_key(1)
     assert "has no signed entry 21" in cli("ledger", "prove", LEDGER, 21).stderr
     fill(1, "unsigned")
     assert "no checkpoint" in cli("ledger", "prove", "unsigned", 0).stderr

@@ -117,7 +117,7 @@ async def test_nothing_is_erased_while_one_of_the_runs_goes_on():
     async def wait() -> None:
         refusals.append(await erase("--principal", "ann"))
 
-    async with Runtime() as runtime:
+    async with Runtime(ledger=Ledger(LEDGER, key=KEY)) as runtime:
         await runtime.run(Agent("a", model=ScriptedModel([ToolCall("wait"), "ok"]), tools=[wait]), "go", principal=ANN)
     assert refusals[0].exit_code == 1 and "still going on" in refusals[0].stderr
     assert files_holding("hunter2", ".governed") == holders

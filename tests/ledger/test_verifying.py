@@ -16,7 +16,7 @@ from governed.ledger import verify
 from governed.ledger.segments import segments
 from tests.audit.kit import serve
 from tests.kit import LEDGER, cli, entries
-from tests.ledger.kit import KEY, PUBLIC, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
 
 READERS = [["verify"], ["audit"], ["report"], ["show"], ["export"]]
 
@@ -67,7 +67,7 @@ def test_a_kept_checkpoint_may_have_been_pasted_with_spaces_after_its_lines():
 
 def test_an_unsigned_tail_is_exit_3_with_a_key_until_it_is_sealed():
     fill(2, key=make_key())
-    fill(2)
+    append_without_the_key(2)
     done = cli("ledger", "verify", LEDGER, "--key", PUBLIC, "--json")
     assert (done.exit_code, json.loads(done.stdout)["ledgers"][0]["unsigned"]) == (3, 2)
     assert cli("ledger", "seal", LEDGER, "--key", KEY).stdout == Path(LEDGER, "checkpoint").read_text("utf-8")

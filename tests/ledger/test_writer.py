@@ -11,10 +11,10 @@ import pytest
 from governed import Agent, Ledger, Runtime, ScriptedModel, ToolCall, tool
 from governed.audit import audit
 from governed.errors import LedgerError
-from governed.ledger import verify, writer
+from governed.ledger import verify
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, ROOT, cli, entries, run, web_server, write
-from tests.ledger.kit import KEY, PUBLIC, files_holding, fill, lines_of, make_key, put_lines
+from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, files_holding, fill, lines_of, make_key, put_lines
 
 
 def traces_after(what):
@@ -46,7 +46,7 @@ def test_threads_share_a_ledger():
 @pytest.mark.parametrize("left", [1, 100, -2])
 def test_a_torn_line_is_set_aside_and_noted_by_the_next_writer(left):
     fill(2, key=make_key())
-    fill(1)
+    append_without_the_key(1)
     *whole, last = lines_of()
     put_lines([*whole, last[:left]])
     assert any("isn't a whole line" in doubt for doubt in verify(LEDGER).unproven)
@@ -102,14 +102,14 @@ async def test_a_failed_flush_stops_the_writer_for_good(monkeypatch, payer, paid
 
     async with Runtime() as runtime:
         with monkeypatch.context() as patch:
-            patch.setattr(writer, "sync_data", fail)
+            patch.setattr("governed.ledger.writer.sync_data", fail)
             assert "couldn't be flushed" in (await runtime.run(payer, "go")).reason
         assert "couldn't be flushed" in (await runtime.run(payer, "go")).reason
     assert paid == []
 
 
 async def test_a_decision_is_flushed_before_its_tool_starts_and_runs_share_flushes(monkeypatch, payer, paid):
-    monkeypatch.setattr(writer, "sync_data", lambda _: paid.append("flush"))
+    monkeypatch.setattr("governed.ledger.writer.sync_data", lambda _: paid.append("flush"))
     async with Runtime() as runtime:
         await asyncio.gather(*(runtime.run(payer, "go") for _ in range(50)))
     assert paid[0] == "flush" and paid.count(1) == 50 and paid.count("flush") < 10

@@ -1,4 +1,4 @@
-"""A real Ollama on loopback, serving SmolLM2-135M-Instruct (Hugging Face, Apache-2.0) under the name `smol`.
+"""A real Ollama on loopback. By default it serves SmolLM2-135M-Instruct (Hugging Face, Apache-2.0) as `smol`.
 
 So small a model calls a tool only after worked examples, which the template gives it. Its answers are of no use, and
 each ends at its first full stop. The tokens, the parsing of its calls and the wire formats are all real.
@@ -47,14 +47,18 @@ def _download(folder):
     snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", local_dir=folder, allow_patterns=files)
 
 
+def smol():
+    return MODELFILE.replace("{weights}", str(cached("smollm2", _download)))
+
+
 @contextmanager
-def ollama(home):
+def ollama(home, name="smol", modelfile=smol):
     """Yields its URL. All that it writes goes beneath `home`."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    program, weights, port = conda("ollama", "ollama=0.24.*=cpu*") / "ollama", cached("smollm2", _download), free_port()
+    program, port = conda("ollama", "ollama=0.24.*=cpu*") / "ollama", free_port()
     url = f"http://127.0.0.1:{port}"
     environment = {"PATH": os.defpath, "HOME": str(home), "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
-    (home / "Modelfile").write_text(MODELFILE.replace("{weights}", str(weights)))
+    (home / "Modelfile").write_text(modelfile())
     with open(home / "log", "w") as log, serving([program, "serve"], port, env=environment, stdout=log, stderr=log):
-        subprocess.run([program, "create", "smol"], cwd=home, env=environment, check=True, stdout=log, stderr=log)
+        subprocess.run([program, "create", name], cwd=home, env=environment, check=True, stdout=log, stderr=log)
         yield url

@@ -8,21 +8,24 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import httpx
-from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
+from a2a.client import A2ACardResolver, A2AClientError, Client, ClientConfig, ClientFactory
 from a2a.helpers import get_data_parts, new_text_message
 from a2a.types import CancelTaskRequest, GetTaskRequest, Part, Role, SendMessageRequest, StreamResponse, TaskState
+from a2a.utils.errors import A2AError
 
 from governed.errors import ToolError
 from governed.formats.text import quoted
-from governed.integrations.endpoint import Endpoint, cause_of
+from governed.guard.execution import Unanswered
+from governed.integrations.endpoint import Endpoint, TurnedAway, cause_of
 
 _UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _POLL_SECONDS = 0.5
 _CANCEL_SECONDS = 2
+_OWN_SHARE = 0.95  # of the call's time. The guard's timer can't tell whether the message has left.
 
 
 class Conversation:
@@ -34,19 +37,31 @@ class Conversation:
         self._asking = ""  # the task that waits for our next message
         self._one_at_a_time = asyncio.Lock()
 
-    async def send(self, text: str) -> str:
-        async with self._one_at_a_time:
+    async def send(self, text: str, seconds: float) -> str:
+        """`seconds` is the call's time. If it runs out before the message has left, the call is a plain error."""
+        async with AsyncExitStack() as turn:
+            try:
+                async with asyncio.timeout(seconds * _OWN_SHARE):
+                    await turn.enter_async_context(self._one_at_a_time)
+                    self._client = client = self._client or await self._connect()
+            except TimeoutError:
+                raise ToolError(f"The agent {self._name} wasn't ready in time, so nothing was sent.") from None
+            except Exception as error:
+                raise ToolError(await self._failed(error)) from None
             reply = _Reply()
             try:
-                await self._exchange(text, reply)
+                await self._exchange(client, text, reply)
             except asyncio.CancelledError:
                 await self._withdraw(reply.task)
                 raise
             except Exception as error:
-                await self.aclose()
-                raise ToolError(self._endpoint.scrubbed(f"The agent {self._name} failed: {cause_of(error)}.")) from None
+                await self._withdraw(reply.task)
+                failure = ToolError if not reply.task and _was_refused(error) else Unanswered
+                raise failure(await self._failed(error)) from None
             is_asking = reply.state == TaskState.TASK_STATE_INPUT_REQUIRED
             self._context, self._asking = reply.context or self._context, reply.task if is_asking else ""
+        if reply.state == TaskState.TASK_STATE_UNSPECIFIED:
+            raise Unanswered(f"The agent {self._name} didn't say how its task ended.")
         if is_asking:
             return f"{self._name} needs more input, and takes your next message as the answer.\n{reply.text}"
         if reply.state != TaskState.TASK_STATE_COMPLETED:
@@ -59,8 +74,11 @@ class Conversation:
         if http:
             await http.aclose()
 
-    async def _exchange(self, text: str, reply: _Reply) -> None:
-        self._client = client = self._client or await self._connect()
+    async def _failed(self, error: Exception) -> str:
+        await self.aclose()
+        return self._endpoint.scrubbed(f"The agent {self._name} failed: {cause_of(error)}.")
+
+    async def _exchange(self, client: Client, text: str, reply: _Reply) -> None:
         message = new_text_message(text, context_id=self._context, task_id=self._asking, role=Role.ROLE_USER)
         self._asking = ""
         async for event in client.send_message(SendMessageRequest(message=message)):
@@ -118,6 +136,17 @@ class _Reply:
     def _update(self, task: str, news: Any) -> None:
         self.task, self.context = task, news.context_id
         self.state, self._said = news.status.state, _text(news.status.message.parts)
+
+
+def _was_refused(error: Exception) -> bool:
+    """Whether a message is known to have been turned down, or never to have arrived."""
+    match error.__cause__:
+        case httpx.ConnectError() | httpx.ConnectTimeout() | httpx.ProxyError():
+            return True
+        case httpx.HTTPStatusError(response=response):
+            return not response.is_server_error
+    is_agents_own = isinstance(error, A2AError) and not isinstance(error, A2AClientError)
+    return is_agents_own or isinstance(error, TurnedAway)
 
 
 def _text(parts: Iterable[Part]) -> str:

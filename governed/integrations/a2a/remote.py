@@ -47,9 +47,10 @@ class RemoteAgent(Tool):
         with needing("a2a", f"The remote agent {self.name}"):
             from governed.integrations.a2a.client import Conversation
 
-        scope = cast("Execution", ctx._require_permit())._scope
+        execution = cast("Execution", ctx._require_permit())
+        scope = execution._scope
         conversation = scope.held.setdefault(self, Conversation(self.name, self._endpoint, scope.proxy))
-        return await cast(Conversation, conversation).send(message)
+        return await cast(Conversation, conversation).send(message, float(execution.rules.spec["timeout"]))
 
     def _enforcement(self) -> dict[str, str]:
         return {"files": "remote", "network": "remote"}

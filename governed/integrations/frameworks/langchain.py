@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -10,16 +12,24 @@ from langchain_core.tools import BaseTool, Tool
 from langchain_core.tools import tool as as_tool
 from langchain_core.utils.pydantic import get_fields
 
+from governed.errors import ToolError
 from governed.guard import Outcome
 from governed.integrations.frameworks.adapter import Adapter, Arguments, FrameworkTool, reply_of
 
 __all__ = ["Guarded"]
+
+# What LangChain answers when a handler is just `True`.
+_HANDLERS: dict[str, Callable[[Exception], Any]] = {
+    "handle_tool_error": lambda error: error.args[0] if error.args else "Tool execution error",
+    "handle_validation_error": lambda _: "Tool input validation error",
+}
 
 
 class Guarded(Adapter):
     """Takes functions and `BaseTool`s. Give `create_agent`, `ToolNode` or `bind_tools` the list `guarded.tools`."""
 
     tools: list[Any]
+    _pauses = (import_module("langgraph.errors").GraphBubbleUp,) if find_spec("langgraph") else ()
 
     def _adopt(self, tools: Iterable[Any]) -> list[FrameworkTool]:
         given = [each if isinstance(each, BaseTool) else as_tool(each) for each in tools]
@@ -37,21 +47,35 @@ class Guarded(Adapter):
                 call = _Call(tool, tool_input, names, injected, options)
 
                 def invoke(final: Arguments) -> Any:
-                    return call.keep(tool.run(call.input_with(final), *positional, **options))
+                    return call.keep(call.tool.run(call.input_with(final), *positional, **options))
 
-                return call.reply(adapter._call_sync(tool.name, call.sent, invoke))
+                try:
+                    return call.reply(adapter._call_sync(tool.name, call.sent, invoke))
+                except HandledError as error:
+                    return error.result
 
             async def arun(self, tool_input: Any, *positional: Any, **options: Any) -> Any:
                 call = _Call(tool, tool_input, names, injected, options)
 
                 async def invoke(final: Arguments) -> Any:
-                    return call.keep(await tool.arun(call.input_with(final), *positional, **options))
+                    return call.keep(await call.tool.arun(call.input_with(final), *positional, **options))
 
-                return call.reply(await adapter._call(tool.name, call.sent, invoke))
+                try:
+                    return call.reply(await adapter._call(tool.name, call.sent, invoke))
+                except HandledError as error:
+                    return error.result
 
         guarded = tool.model_copy()
         object.__setattr__(guarded, "__class__", GuardedTool)
         return guarded
+
+
+class HandledError(ToolError):
+    """The tool failed, and has made a result of that for the model."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(str(result.content if isinstance(result, ToolMessage) else result))
+        self.result = result
 
 
 class _Call:
@@ -64,11 +88,17 @@ class _Call:
         self._injected = {key: value for key, value in arguments.items() if key in injected}
         self._name, self._id = tool.name, options.get("tool_call_id")
         self._message: Any = None
+        self._was_handled = False
+        # With no id there is no message to bear a status, so only the tool's handlers know of an error.
+        handlers = {} if self._id else {name: self._noting(tool, name) for name in _HANDLERS if getattr(tool, name)}
+        self.tool = tool.model_copy(update=handlers) if handlers else tool
 
     def input_with(self, final: Arguments) -> Any:
         return final[next(iter(self.sent))] if self._is_bare else final | self._injected
 
     def keep(self, result: Any) -> Any:
+        if self._was_handled or (isinstance(result, ToolMessage) and result.status == "error"):
+            raise HandledError(result)
         if not isinstance(result, ToolMessage):
             return result
         self._message = result
@@ -81,6 +111,17 @@ class _Call:
             return reply_of(outcome)
         status = "success" if outcome.ok else "error"
         return ToolMessage(outcome.text, tool_call_id=self._id, name=self._name, status=status)
+
+    def _noting(self, tool: Any, name: str) -> Callable[[Exception], Any]:
+        handler = getattr(tool, name)
+
+        def handle(error: Exception) -> Any:
+            self._was_handled = True
+            if handler is True:
+                return _HANDLERS[name](error)
+            return handler if isinstance(handler, str) else handler(error)
+
+        return handle
 
 
 def _parameters(tool: Any) -> dict[str, Any]:

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry
 from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
+from governed.guard.execution import Unanswered
 from governed.integrations.frameworks.adapter import Adapter, Arguments, FrameworkTool, reply_of
 
 __all__ = ["Guarded"]
@@ -20,6 +22,7 @@ class Guarded(Adapter):
     """Takes functions and `pydantic_ai.Tool`s, or a `FunctionToolset`. Give the agent `toolsets=[guarded.toolset]`."""
 
     toolset: Any
+    _pauses = (ApprovalRequired, CallDeferred)
 
     def _adopt(self, tools: Iterable[Any]) -> list[FrameworkTool]:
         wrapped: Any = tools if isinstance(tools, FunctionToolset) else FunctionToolset(list(tools))
@@ -43,9 +46,17 @@ class _Toolset(WrapperToolset):  # type: ignore[misc]
 
         async def invoke(final: Arguments) -> Any:
             typed = validator.validate_python(final, context=ctx.validation_context)
-            return await self.wrapped.call_tool(name, typed, ctx, tool)
+            try:
+                return await self.wrapped.call_tool(name, typed, ctx, tool)
+            except ModelRetry as retry:
+                if isinstance(retry.__context__, TimeoutError):  # how the framework reports its own timeout
+                    raise Unanswered(str(retry)) from retry
+                raise
 
-        return reply_of(await self.adapter._call(name, tool_args, invoke))
+        try:
+            return reply_of(await self.adapter._call(name, tool_args, invoke))
+        except Unanswered as error:
+            raise error.__cause__ or error from None
 
 
 def _unvalidated(tool: Any) -> Any:

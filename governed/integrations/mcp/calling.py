@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from mcp.shared.dispatcher import ProgressFnT
 
 from governed.errors import ToolError
 from governed.guard.execution import Execution
-from governed.integrations.mcp.connection import Connection, as_data, every_page
+from governed.integrations.mcp.connection import Connection, Delivery, as_data, every_page
 from governed.integrations.mcp.lock import AGAIN
 from governed.integrations.mcp.servers import McpServer
 from governed.integrations.mcp.tools import FeatureTool, LockedTool, ServerTool
@@ -23,6 +24,7 @@ from governed.sandbox.machine import NotStarted
 from governed.tools.context import Context
 
 _OWN_SHARE = 0.95  # of the call's time. The guard's timer would leave no room to say what the server last said.
+_HEALTH_SECONDS = 2  # for a server that left a call unanswered to show that it still serves
 
 
 @dataclass
@@ -79,18 +81,24 @@ class _Link:
 
         async def work(client: Client) -> Any:
             if isinstance(tool, FeatureTool):
+                delivery.sent = True
                 return await _use_feature(client, tool.feature, arguments)
             assert isinstance(tool, LockedTool)
             if (offered := (await connection.pins(client)).get(tool.own_name)) != tool.pin:
                 fault = "has changed since it was locked" if offered else "is no longer offered by its server"
                 raise NotStarted(f"The tool {tool.name} {fault}, so it wasn't called.", AGAIN)
             progress = current.relay.progress if current.relay else None
+            delivery.sent = True
             return await connection.call_tool(client, tool.own_name, arguments, progress)
 
+        delivery, seconds = Delivery(), float(current.execution.rules.spec["timeout"]) * _OWN_SHARE
+        deadline = time.monotonic() + seconds
         self._calls.append(current)
         try:
+            if self._connections:
+                await self._connections[-1].check_health(min(_HEALTH_SECONDS, seconds / 4))
             connection, withheld = await self._connection(current)
-            result = await connection.use(work, float(current.execution.rules.spec["timeout"]) * _OWN_SHARE)
+            result = await connection.use(work, deadline - time.monotonic(), delivery)
         finally:
             self._calls.remove(current)
         return result, " ".join([withheld, *dict.fromkeys(current.refusals)]).strip()

@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,6 +24,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from governed import limits
 from governed.errors import ToolError
 from governed.formats.text import inert, quoted
+from governed.guard.execution import Unanswered
 from governed.integrations.endpoint import Endpoint, cause_of
 from governed.integrations.mcp.lock import Pins, pin_of
 from governed.integrations.mcp.pipes import Lines
@@ -41,8 +43,19 @@ _PARTING_SECONDS = 0.5  # for a server to end by itself, or to finish what it wa
 _CLOSING_SECONDS = 5
 
 
+@dataclass(slots=True)
+class Delivery:
+    """Whether a call itself has left for the server, as opposed to what comes before it."""
+
+    sent: bool = False
+
+
+class _CredentialsRefused(httpx2.RequestError):
+    """The SDK fails one request for an error of this family, and the whole connection for any other."""
+
+
 class Connection:
-    """It starts at once. After any failure it stays closed, and the caller makes another."""
+    """It starts at once. Once it is closed it stays so, and the caller makes another."""
 
     def __init__(self, server: McpServer, sandbox: Sandbox | None, proxy: str | None, sampler: Sampler | None) -> None:
         self._server, self._sandbox, self._proxy, self._sampler = server, sandbox, proxy, sampler
@@ -55,15 +68,19 @@ class Connection:
         self._words = b""
         self._pins: Pins | None = None
         self._changes = 0
+        self._users = 0
+        self._is_suspect = False
+        self._checking = asyncio.Lock()
         self._task = asyncio.create_task(self._live(), context=contextvars.Context())
 
     @property
     def is_closed(self) -> bool:
         return self._task.done() or self._leaving.is_set()
 
-    async def use(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
-        """Any failure is a `ToolError`."""
-        name, timer = self._server.name, asyncio.timeout(seconds)
+    async def use(self, work: Callable[[Client], Awaitable[T]], seconds: float, delivery: Delivery | None = None) -> T:
+        """Any failure is a `ToolError`, and `Unanswered` if the server may have acted on the call of `delivery`."""
+        timer = asyncio.timeout(seconds)
+        self._users += 1
         try:
             async with timer:
                 await self._settled.wait()
@@ -73,15 +90,48 @@ class Connection:
         except Exception as error:
             if isinstance(error, NotStarted) or (isinstance(error, ToolError) and self._client):
                 raise
-            if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | SessionNotFoundError):
-                raise ToolError(self._told(f"The server {name} refused: {cause_of(error)}.", words=False)) from None
-            if timer.expired():
-                self._task.cancel()
-                self._leaving.set()
-                told = f"The server {name} didn't answer in time, and was dropped. The call may have taken effect."
-                raise ToolError(self._told(told)) from None
+            told = self._timed_out() if timer.expired() else await self._failed(error)
+            if delivery and delivery.sent and not _was_refused(error):
+                raise Unanswered(told) from None
+            raise ToolError(told) from None
+        finally:
+            self._users -= 1
+
+    async def check_health(self, seconds: float) -> None:
+        """After a call went unanswered, and once no other is under way, drop the server unless it answers at once."""
+        if not self._is_suspect:
+            return
+        async with self._checking:
+            if self._is_suspect and self._client and not self._users and not self.is_closed:
+                try:
+                    await asyncio.wait_for(self._client.list_tools(), seconds)
+                except Exception:
+                    self._drop()
+                self._is_suspect = False
+
+    def _timed_out(self) -> str:
+        if self._client is None:
+            self._drop()
+        self._is_suspect = True
+        return self._told(f"The server {self._server.name} didn't answer in time.")
+
+    async def _failed(self, error: Exception) -> str:
+        name = self._server.name
+        if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | SessionNotFoundError):
+            verb = "refused" if _was_refused(error) else "failed"
+            return self._told(f"The server {name} {verb}: {cause_of(error)}.", words=False)
+        pipe_closed = isinstance(error, ConnectionClosedError) and self._server._endpoint is None
+        if self._users == 1 or pipe_closed or isinstance(error, SessionNotFoundError):
             await self.aclose()
-            raise ToolError(self._told(f"The server {name} failed: {cause_of(self._failure or error)}.")) from None
+        self._is_suspect = True
+        cause = self._failure or error
+        if isinstance(cause, ConnectionClosedError):
+            cause = cause.__cause__ or cause
+        return self._told(f"The server {name} failed: {cause_of(cause)}.")
+
+    def _drop(self) -> None:
+        self._task.cancel()
+        self._leaving.set()
 
     async def call_tool(
         self, client: Client, name: str, arguments: dict[str, Any], progress: ProgressFnT | None
@@ -148,8 +198,23 @@ class Connection:
             async with sse_client(endpoint.url, httpx_client_factory=lambda **_: http, max_sse_event_size=most) as both:  # type: ignore[arg-type]
                 yield both
         else:
-            async with http, streamable_http_client(endpoint.url, http_client=http, max_sse_event_size=most) as both:
+            http.event_hooks["response"].insert(0, self._check_status)
+            transport = streamable_http_client(
+                endpoint.url, http_client=http, max_sse_event_size=most, keep_open_on_network_error=True
+            )
+            async with http, transport as both:
                 yield both
+
+    async def _check_status(self, response: httpx2.Response) -> None:
+        """A proxy's error page is no answer from the server, though the SDK would make it look like one."""
+        if self._client is None or response.request.method != "POST":
+            return
+        status, is_json = response.status_code, response.headers.get("content-type", "").startswith("application/json")
+        if status in (401, 403):
+            told = f"it answered HTTP {status}; check its `token_env` or `headers_env`"
+            raise _CredentialsRefused(told, request=response.request)
+        if status > 500 or (status == 500 and not is_json):
+            raise httpx2.RemoteProtocolError(f"it answered HTTP {status}")
 
     @asynccontextmanager
     async def _local(self, sandbox: Sandbox) -> AsyncIterator[Any]:
@@ -205,6 +270,16 @@ class Connection:
         for value in sorted(secrets, key=len, reverse=True):  # one may be part of another
             text = text.replace(value, "…")
         return text
+
+
+def _was_refused(error: Exception) -> bool:
+    """Whether the call is known to have been turned down, or never to have arrived."""
+    if isinstance(error, ConnectionClosedError):
+        unsent = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | _CredentialsRefused
+        return isinstance(error.__cause__, unsent) and error.__cause__.request.method == "POST"  # a GET resumes a reply
+    # With these two codes, the SDK stands in for a reply that it couldn't read.
+    is_answer = isinstance(error, MCPError) and error.code not in (types.PARSE_ERROR, types.CONNECTION_CLOSED)
+    return is_answer or isinstance(error, SessionNotFoundError)
 
 
 def _may_be_secret(name: str, value: str) -> bool:

@@ -86,11 +86,11 @@ async def test_noise_floods_and_images_neither_hang_nor_vanish():
 
 
 @pytest.mark.parametrize(("how", "told"), [("die", "ended with status 3"), ("hang", "didn't answer in time")])
-async def test_a_server_that_dies_or_hangs_is_an_error_with_its_last_words_and_the_next_call_reconnects(how, told):
+async def test_a_server_that_dies_or_hangs_is_unknown_with_its_last_words_and_the_next_call_reconnects(how, told):
     async with guarded(server={"timeout": 4}) as guard:
         assert (await misbehave(guard, "count")).text == "call 1"
         failed = await misbehave(guard, how)
-        assert failed.status == "error" and told in failed.text and rf"about to {how} \x1b[2J" in failed.text
+        assert failed.status == "unknown" and told in failed.text and rf"about to {how} \x1b[2J" in failed.text
         after = await asyncio.gather(*(misbehave(guard, "count") for _ in range(3)))
     assert sorted(outcome.text for outcome in after) == ["call 1", "call 2", "call 3"]
 
