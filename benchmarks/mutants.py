@@ -5,6 +5,7 @@
 It works on a copy of the checkout. The tests are collected once, and run once to learn which lines each one reaches.
 Each mutant then gets a fork of that warm process, and the quickest tests that reach its line, until one fails.
 Only code inside functions is changed, and a line that only a test's subprocess reaches counts as not reached.
+A survivor may only have outlasted --seconds, so try the list again with more: --again REPORT --seconds 60.
 """
 
 import argparse

@@ -303,3 +303,8 @@ def test_a_proof_of_the_wrong_shape_fails_though_its_hashes_lead_to_the_root():
     for size, hashes in [(-1, [left]), (1, [left[1:]])]:
         with pytest.raises(ValueError, match="doesn't fit"):
             merkle.Frontier(size, hashes)
+
+
+def test_a_time_is_the_clocks_in_utc(monkeypatch):
+    monkeypatch.setattr("time.time_ns", lambda: 1_767_605_400_123_456_789)
+    assert entry.now() == "2026-01-05T09:30:00.123456Z"

@@ -1,6 +1,7 @@
 """What a writer refuses to go on from, and what it leaves for a verifier."""
 
 import errno
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from governed import Ledger
 from governed.errors import LedgerError
 from governed.ledger import sealing, verify
+from governed.ledger.lock import FolderLock
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
 from tests.ledger.kit import KEY, PUBLIC, fill, lines_of, make_key, put_lines
@@ -191,3 +193,60 @@ def test_a_ledger_that_is_closed_holds_no_file_open():
     before = len(os.listdir("/dev/fd"))
     fill(3, key=make_key(), segment_bytes=1)
     assert len(os.listdir("/dev/fd")) <= before
+
+
+def test_after_a_failed_flush_nothing_more_is_written(monkeypatch):
+    def fail(_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    ledger = Ledger(LEDGER)
+    ledger._append("note", {})
+    with monkeypatch.context() as patch, pytest.raises(LedgerError, match="couldn't be flushed"):
+        patch.setattr("governed.ledger.writer.sync_data", fail)
+        ledger.close()
+    with pytest.raises(LedgerError, match="couldn't be flushed"):
+        ledger._append("note", {})
+    assert len(entries()) == 2
+
+
+def test_a_folder_that_cannot_be_written_is_named_whatever_was_to_be_stored():
+    Path("file").touch()
+    ledger = Ledger("file/ledger", payload_key=make_key())
+    with pytest.raises(LedgerError, match="can't be written"):
+        ledger._append("note", {})
+    with pytest.raises(LedgerError, match="can't be written"):
+        ledger._store_manifest("sha256:" + "0" * 64, str)
+    with pytest.raises(LedgerError, match="can't be written"):
+        ledger._keep_payload("run", None, {})
+
+
+def test_a_runs_entries_are_found_from_one_seq_on_across_segments():
+    with Ledger(LEDGER, segment_bytes=400) as ledger:
+        for run in ("a", "a", "b", "a.1", "a", "a"):
+            ledger._append("note", {"run": run, "parent": {"run": "a"}})
+        assert ledger._size() == 7 and ledger._origin() == entries()[0]["origin"]
+    for since in range(8):
+        found = [each["seq"] for each in ledger._entries_about("a", since)]
+        assert found == [seq for seq in (1, 2, 4, 5, 6) if seq >= since]
+    assert ledger._size() == 0 and [*Ledger("none")._entries_about("a", 0), *Ledger("none").entries()] == []
+
+
+def test_a_writer_sees_that_another_has_begun_a_segment():
+    with Ledger(LEDGER) as one, Ledger(LEDGER, segment_bytes=1) as other:
+        for ledger in (one, other, one, other, one):
+            ledger._append("note", {})
+    assert verify(LEDGER).ok and len(entries()) == 6
+
+
+def test_a_folders_lock_keeps_others_out_while_it_is_held():
+    def is_free():
+        with open("lock") as stream:
+            try:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
+
+    with FolderLock(Path()):
+        assert not is_free()
+    assert is_free()

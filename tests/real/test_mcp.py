@@ -68,7 +68,8 @@ async def test_our_client_reaches_the_everything_server_over_http_and_again_afte
 
     with running():
         await server.lock()
-    agent = Agent("a", tools=server.only("all_get-sum", "all_get-tiny-image", "all.list_prompts"))
+    names = "all_get-sum", "all_get-tiny-image", "all_trigger-long-running-operation", "all.list_prompts"
+    agent = Agent("a", tools=server.only(*names))
     async with Runtime() as runtime, runtime.guard(agent) as guard:
         for _ in range(2):
             with running():
@@ -76,6 +77,11 @@ async def test_our_client_reaches_the_everything_server_over_http_and_again_afte
                 assert "bytes of image/png" in (await guard.call("all_get-tiny-image")).text
                 assert "simple-prompt" in (await guard.call("all.list_prompts")).text
             assert (await guard.call("all_get-sum", {"a": 2, "b": 3})).status == "error"
+        with running():
+            slow = asyncio.create_task(guard.call("all_trigger-long-running-operation", {"duration": 60}))
+            assert (await guard.call("all_get-tiny-image")).ok
+            await asyncio.sleep(1)
+        assert (await slow).status == "unknown"
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])

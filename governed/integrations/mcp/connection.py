@@ -69,6 +69,7 @@ class Connection:
         self._pins: Pins | None = None
         self._changes = 0
         self._users = 0
+        self._posts = 0  # over SSE, where the SDK doesn't say whether a message left
         self._is_suspect = False
         self._checking = asyncio.Lock()
         self._task = asyncio.create_task(self._live(), context=contextvars.Context())
@@ -79,7 +80,7 @@ class Connection:
 
     async def use(self, work: Callable[[Client], Awaitable[T]], seconds: float, delivery: Delivery | None = None) -> T:
         """Any failure is a `ToolError`, and `Unanswered` if the server may have acted on the call of `delivery`."""
-        timer = asyncio.timeout(seconds)
+        timer, posts_before = asyncio.timeout(seconds), self._posts
         self._users += 1
         try:
             async with timer:
@@ -91,7 +92,8 @@ class Connection:
             if isinstance(error, NotStarted) or (isinstance(error, ToolError) and self._client):
                 raise
             told = self._timed_out() if timer.expired() else await self._failed(error)
-            if delivery and delivery.sent and not _was_refused(error):
+            never_left = self._server._is_sse and self.is_closed and self._posts == posts_before
+            if delivery and delivery.sent and not (never_left or _was_refused(error)):
                 raise Unanswered(told) from None
             raise ToolError(told) from None
         finally:
@@ -195,6 +197,7 @@ class Connection:
     async def _remote(self, endpoint: Endpoint) -> AsyncIterator[Any]:
         http, most = endpoint.client(httpx2, self._proxy, lasting_streams=True), limits.MODEL_REPLY_BYTES
         if self._server._is_sse:
+            http.event_hooks["request"].append(self._count_once_sent)
             async with sse_client(endpoint.url, httpx_client_factory=lambda **_: http, max_sse_event_size=most) as both:  # type: ignore[arg-type]
                 yield both
         else:
@@ -204,6 +207,13 @@ class Connection:
             )
             async with http, transport as both:
                 yield both
+
+    async def _count_once_sent(self, request: httpx2.Request) -> None:
+        async def trace(event: str, _: object) -> None:
+            self._posts += event.endswith("send_request_headers.started")
+
+        if request.method == "POST":
+            request.extensions["trace"] = trace
 
     async def _check_status(self, response: httpx2.Response) -> None:
         """A proxy's error page is no answer from the server, though the SDK would make it look like one."""
