@@ -12,6 +12,7 @@ from governed.audit.reading import MALFORMED, STARTS, Placed, StoredManifests, j
 from governed.audit.reviewed import Reviewed
 from governed.audit.runs import Fault, Run, Runs
 from governed.errors import InputError
+from governed.formats.text import quoted
 from governed.ledger import Finding, Verification
 from governed.ledger.checkpoints import Keys, PathName
 from governed.ledger.entry import root_of
@@ -22,6 +23,9 @@ Observer = Callable[[Placed, Run | None, str], None]
 
 _MOST_FINDINGS = 10_000
 _CHECKED = (*STARTS, "run.finished", "tool.decided", "tool.finished", "approval.decided", "worker.seen")
+_CHECKED += ("model.called", "tool.late")
+_UNCHECKED = ("run.intercepted", "payload.erased", "worker.started")
+_UNCHECKED += ("ledger.created", "ledger.keyed", "ledger.adopted", "ledger.recovered", "ledger.pruned")
 
 
 @dataclass(slots=True)
@@ -81,10 +85,12 @@ class Auditor:
         self, trust: PathName | None = None, reviewed: Sequence[PathName] = (), observe: Observer | None = None
     ) -> Audit:
         """`observe` is told of each entry, its run, and its mark: "recomputed", "attested", "differs" or nothing."""
+        if reviewed and trust is None:
+            raise InputError("reviewed manifests count only under a trust file", "Name one: `--trust FILE`.")
         reviews = None if trust is None else Reviewed(trust, reviewed)
         for placed in joined(self._folders, self._is_ready):
             self._attempts.enter(placed, self._runs.trees)
-            mark = self._follow(placed) if placed.entry.get("type") in _CHECKED else ""
+            mark = self._follow(placed) if placed.entry.get("type") not in _UNCHECKED else ""
             if placed.entry.get("type") == "ledger.adopted":
                 self.result.open.append(placed.finding("author", describe_adoption(placed.entry)))
             if observe:
@@ -115,6 +121,8 @@ class Auditor:
 
     def _check(self, placed: Placed) -> str:
         entry, kind = placed.entry, placed.entry["type"]
+        if kind not in _CHECKED:
+            raise Fault("entry", f"no entry has the type {quoted(kind, 80)}, unless a newer release wrote it")
         if kind == "worker.seen":
             self._attempts.note_worker(placed)
             return ""
@@ -130,7 +138,10 @@ class Auditor:
             if entry["parent"] is None:
                 self._first_used.setdefault(entry["manifest"], placed)
             return ""
-        if tree is None or (run := tree.runs.get(entry["run"])) is None:
+        if kind == "tool.late":  # its run may have ended long ago, and been forgotten
+            if tree and entry["call"] not in tree.unknown:
+                raise Fault("outcome", f"the call {entry['call']} has a late result, and its outcome wasn't unknown")
+        elif tree is None or (run := tree.runs.get(entry["run"])) is None:
             self._lacks_start(placed)
         elif kind == "run.finished":
             self._runs.end(entry)
@@ -139,6 +150,9 @@ class Auditor:
             self._attempts.note_outcome(placed)
         elif entry["manifest"] != run.manifest.hash:
             raise Fault("run", f"the entry names another manifest than run {entry['run']} started under")
+        elif kind == "model.called":
+            if entry["endpoint"] not in {each["endpoint"] for each in run.manifest._data["models"]}:
+                raise Fault("model", f"a model was asked at {quoted(entry['endpoint'])}, which isn't in the manifest")
         elif kind == "approval.decided":
             self.result.approvals += 1
             check_approval(entry, run, tree, self._notes_seen)

@@ -10,6 +10,7 @@ from governed.audit.reading import Entry, Placed
 from governed.audit.runs import Call, Fault, Run, Tree
 from governed.errors import InputError
 from governed.formats.notes import Note, VerifierKey
+from governed.ledger.entry import root_of
 from governed.policy.arguments import added
 from governed.policy.decide import Decision, decide, decide_connection, not_granted
 from governed.policy.facts import Facts
@@ -49,6 +50,9 @@ def check_decision(placed: Placed, run: Run, tree: Tree) -> str:
     for name in ("calls", "totals", "labels"):
         if getattr(recorded, name) != getattr(facts, name):
             raise Fault("facts", f"the {name} recorded for {rules.tool} aren't what the earlier entries add up to")
+    most = tree.runs[root_of(entry["run"])].manifest._data["budget"].get("max_tool_calls")
+    if entry["verdict"] == "allow" and most is not None and tree.counts.total() > most:
+        raise Fault("verdict", f"{rules.tool} was allowed after the run had used up its tool calls ({most})")
     if call.allowed and entry["verdict"] != "deny":
         raise Fault("outcome", f"the call {entry['call']} was decided again before its outcome was recorded")
     return "attested" if facts.attested or facts.unusable else "recomputed"
@@ -77,6 +81,8 @@ def check_approval(entry: Entry, run: Run, tree: Tree, notes_seen: set[str]) -> 
 def check_outcome(entry: Entry, tree: Tree) -> None:
     call = tree.calls.pop(entry["call"], None)
     tree.labels = tree.labels.union(entry.get("labels", ()))
+    if entry["status"] == "unknown":
+        tree.unknown.add(entry["call"])
     if call is None or not (call.allowed or entry["status"] == call.status_due):
         raise Fault("outcome", f"the call {entry['call']} has an outcome, and no decision that allowed it")
 

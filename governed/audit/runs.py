@@ -58,6 +58,7 @@ class Tree:
     counts: Counter[str] = field(default_factory=Counter)
     totals: dict[tuple[str, str], Decimal] = field(default_factory=dict)
     labels: frozenset[str] = frozenset()
+    unknown: set[str] = field(default_factory=set)  # the calls whose result may still come
     status: str | None = None  # of the root, while it isn't running
 
 

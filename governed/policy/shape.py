@@ -19,6 +19,7 @@ MARK_KEY = "x-governed"  # holds the marks of `ReadPath` and its kin
 SLOT_KEY = "x-governed-slot"  # on a property: its `Slot`
 CLASS_KEY = "x-governed-class"  # on an object: the class that validation makes of it
 _COMBINATIONS = ("anyOf", "oneOf", "allOf")
+_SCALARS = ("string", "integer", "number", "boolean")
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +172,8 @@ class Names:
         found = [place for place in places(shape) if place.names]
         parents = {".".join(place.names[:-1]) for place in found}
         self.all = list(dict.fromkeys(place.name for place in found))
-        self.leaves = [name for name in self.all if name not in parents]
+        scalars = {each.name for each in found if isinstance(each.option, Leaf) and each.option.type in _SCALARS}
+        self.leaves = [name for name in self.all if name in scalars or name not in parents]
         self._mappings = [name for name in self.all if "*" in name]
 
     def has(self, name: str) -> bool:

@@ -195,7 +195,8 @@ def _anew(generic_class, inner):
 def union(random, depth):
     inner = kind(random, depth)
     others = [type(None)]
-    if inner.is_object or inner.is_hashable:
+    is_place = inner.is_hashable and leaves_of(inner)[0].role != "amount"  # a rule on a number refuses an object
+    if inner.is_object or is_place:
         others.append(record(random, 0).annotation)
     choices = [inner.annotation, random.choice(others)]
     random.shuffle(choices)

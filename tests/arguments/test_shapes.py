@@ -272,6 +272,11 @@ async def test_an_empty_list_fails_a_rule_as_null_does(annotation, name, empty, 
     assert (await call(taking(annotation), {"x": empty}, policy=policy, principal=principal)).verdict == "deny"
 
 
+async def test_a_name_with_a_star_reaches_text_that_could_have_been_an_object():
+    outcome = await call(taking(str | Aliased), {"x": "made up"}, policy=ruled(**{"*": {"from": "user"}}))
+    assert outcome.rule == "tools.probe.arguments.*.from"
+
+
 async def test_an_empty_list_passes_where_null_is_listed():
     assert (await call(taking(list[str]), {"x": []}, policy=ruled(x={"one_of": ["a", None]}))).ok
 

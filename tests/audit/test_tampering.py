@@ -11,7 +11,7 @@ import pytest
 from governed.ledger.segments import manifest_path
 from tests.audit.kit import POLICY, first, review, serve, support
 from tests.kit import LEDGER, ROOT, cli, entries
-from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, lines_of, make_key, put_lines, rechain
 
 CHECKPOINT = Path(LEDGER, "checkpoint")
 WIDER = support(filesystem=POLICY["filesystem"] | {"write": ["drafts/**", "site/**"]})
@@ -57,15 +57,19 @@ def forge_a_verdict_and_chain_again():
     rechain(found)
 
 
+def sign_with(key):
+    assert cli("ledger", "seal", "--key", key).exit_code == 0
+
+
 def chain_again_and_sign_with_another_key():
     change_a_time_and_chain_again()
-    fill(1, key=make_key("other"))
+    sign_with(make_key("other"))
 
 
 def chain_again_and_sign_with_the_same_key():
     change_a_time_and_chain_again()
     rechain([{name: value for name, value in entry.items() if name != "mac"} for entry in entries()])
-    fill(1, key=KEY)
+    sign_with(KEY)
 
 
 def swap_a_manifests_file():
