@@ -1,6 +1,6 @@
 """What `runtime.stream` yields and listeners receive."""
 
-from governed.agent.events import (
+from governed.agent.run_events import (
     Cancelled,
     Completed,
     Ended,

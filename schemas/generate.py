@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from governed.manifest import shape
-from governed.models.presets import PRESETS
+from governed.models.providers.presets import PRESETS
 from governed.policy.arguments import MARKS
-from governed.policy.reading import EFFECTS
+from governed.policy.policy_file import EFFECTS
 
 Schema = dict[str, Any]
 

@@ -6,9 +6,9 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from governed import Agent, Policy
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.integrations.web.access import read_principals
-from governed.review.trust import Trust
+from governed.review.gate.trust import Trust
 from schemas.generate import documents
 from tests.kit import ROOT, cli, write
 
@@ -103,8 +103,8 @@ def test_the_schemas_know_exactly_the_keys_and_words_that_the_readers_do(samples
 
         return recorded
 
-    monkeypatch.setattr(Node, "mapping", recording(Node.mapping))
-    monkeypatch.setattr(Node, "choice", recording(Node.choice))
+    monkeypatch.setattr(DocumentNode, "mapping", recording(DocumentNode.mapping))
+    monkeypatch.setattr(DocumentNode, "choice", recording(DocumentNode.choice))
     for profile in (None, *yaml.safe_load(SAMPLES["agent"])["profiles"]):
         Agent.load("agent.yaml", profile=profile)
     Policy.load("policy.yaml")

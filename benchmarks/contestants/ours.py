@@ -8,8 +8,8 @@ from contestants import arguments, granted_folders, notes_read
 from governed import Agent, Budget, Ledger, ProviderModel, ReadPath, Runtime, ScriptedModel, ToolCall, tool
 from governed.ledger import writer
 from governed.policy.decide import ALLOW, decide
-from governed.policy.facts import Facts, PathFact
-from governed.policy.paths import Site
+from governed.policy.facts import CallFacts, PathFact
+from governed.policy.paths import Workspace
 
 
 @tool
@@ -44,8 +44,8 @@ async def flushes(calls, at_once):
 def decider(folders):
     policy = {"filesystem": {"read": [f"{folder}**" for folder in folders]}}
     rules = Agent("reader", policy=policy, tools=[read_note]).manifest()._rules("default", "read_note")
-    site = Site("/srv/app", "/home/app", ["/srv/app/.governed/state"])
-    return lambda path: decide(rules, Facts(site, (PathFact("path", "read", path, path),))).verdict is ALLOW
+    site = Workspace("/srv/app", "/home/app", ["/srv/app/.governed/state"])
+    return lambda path: decide(rules, CallFacts(site, (PathFact("path", "read", path, path),))).verdict is ALLOW
 
 
 def appender():

@@ -20,7 +20,7 @@ def a2a() -> None:
 def serve(**options: Any) -> None:
     """Offer an agent over A2A 1.0 and 0.3."""
     with needing("a2a", "Serving an agent over A2A"):  # first, since it brings the `server` extra with it
-        import governed.integrations.a2a.app  # noqa: F401
+        import governed.integrations.a2a.routes  # noqa: F401
     from governed.integrations.a2a import create_app
 
     serve_agent(create_app, **options)

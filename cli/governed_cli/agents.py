@@ -37,7 +37,7 @@ def agent_argument(command: Command) -> Command:
 def load_agent(reference: str, profile: str | None = None) -> Agent[Any, Any]:
     """From a YAML file or `module:attribute`. What the user's code prints as it loads stays out of the results."""
     from governed import Agent
-    from governed.agent.importing import import_object
+    from governed.agent.loading.importing import import_object
 
     if reference.endswith(".py"):
         raise InputError(f"{reference} isn't an agent file", f"Name the Agent in it, as in {reference}:agent.")

@@ -26,7 +26,7 @@ def approvals() -> None:
 @json_option
 def list_waiting(state: str | None, as_json: bool) -> None:
     """Show each waiting call, exactly as it would run."""
-    from governed.runtime.terminal import describe
+    from governed.runtime.approvals.terminal import describe
 
     async def waiting() -> list[ApprovalRequest]:
         async with _runtime_on(state) as runtime:

@@ -13,11 +13,12 @@ import click
 from governed.errors import InputError
 from governed.formats.notes import SigningKey
 from governed.manifest import Manifest
-from governed.review import compare, inspection, reports
-from governed.review.gate import Ruling, paired, removal, rule, step_between
-from governed.review.reviews import FOLDER, read_reviews, sign
-from governed.review.sources import Disk, GitRef, Source, manifests_at
-from governed.review.trust import Trust
+from governed.review import compare
+from governed.review.gate.reviews import FOLDER, read_reviews, sign
+from governed.review.gate.ruling import Ruling, paired, removal, rule, step_between
+from governed.review.gate.sources import Disk, GitRef, Source, manifests_at
+from governed.review.gate.trust import Trust
+from governed.review.render import inspection, reports
 from governed_cli.agents import agent_argument, load_agent
 from governed_cli.compiling import compile_apart
 from governed_cli.output import FINDING, FINE, note, say

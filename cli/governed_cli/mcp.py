@@ -19,7 +19,7 @@ from governed_cli.serving import Listening, serving_options, until_stopped
 
 if TYPE_CHECKING:
     from governed import Agent, Principal, Runtime
-    from governed.integrations.mcp.hosting import AgentServer
+    from governed.integrations.mcp.serving import AgentServer
 
 
 @click.group()
@@ -84,8 +84,8 @@ def gateway(skill: str | None, **options: Any) -> None:
 def serve(**options: Any) -> None:
     """Offer the agent's skills as MCP tools. Each call is a run."""
     with needing("mcp", "Serving an agent over MCP"):
-        from governed.integrations.mcp.skills import server_for
-    from governed.integrations.web.runs import Service
+        from governed.integrations.mcp.skill_tools import server_for
+    from governed.integrations.web.service import Service
 
     _serve(lambda agent, runtime, principal: server_for(Service(agent, runtime), principal), **options)
 
@@ -98,7 +98,7 @@ def _serve(
     http: bool,
     **options: Any,
 ) -> None:
-    from governed.integrations.mcp.hosting import PATH, app_for, serve_stdio
+    from governed.integrations.mcp.serving import PATH, app_for, serve_stdio
 
     source = click.get_current_context().get_parameter_source
     if principal if http else any(source(name) != ParameterSource.DEFAULT for name in ("host", "port", "principals")):

@@ -53,7 +53,7 @@ def explain(
 
     Exits 0 for allow, 3 for ask and 1 for deny. Interceptors aren't consulted.
     """
-    from governed.runtime.explaining import explain_call
+    from governed.runtime.dry_run.explain import explain_call
 
     loaded, who = load_agent(agent, profile), read_principal(principal)
     decision = explain_call(
@@ -85,7 +85,7 @@ def lint(agent: str, profile: str | None, workspace: str, ignore: tuple[str, ...
 
     Exits 1 if there is a finding.
     """
-    from governed.review.lint import CHECKS, risks
+    from governed.review.lint.risks import CHECKS, risks
 
     if unknown := set(ignore) - set(CHECKS):
         raise InputError(f"no check is named `{inert(min(unknown))}`", f"The checks are {', '.join(CHECKS)}.")
@@ -111,7 +111,7 @@ def test(agent: str, profile: str | None, workspace: str) -> None:
 
     Exits 1 if one doesn't.
     """
-    from governed.runtime.trying import try_examples
+    from governed.runtime.dry_run.policy_tests import try_examples
 
     if not (trials := list(try_examples(load_agent(agent, profile), workspace))):
         advice = "Add some: `examples: [{tool: read_file, arguments: {path: .env}, expect: deny}]`."

@@ -29,11 +29,11 @@ def resume(agent: str, profile: str | None, run_id: str, accept: str | None, as_
 
 
 async def _ledger_of(run_id: str, state: str | None) -> str | None:
-    from governed.runtime.past import Past
     from governed.runtime.runtime import open_store
+    from governed.runtime.state.journal_state import JournalState
 
     store = open_store(state)
     try:
-        return None if store.shared else Past.read(run_id, await store.read_journal(run_id)).ledger
+        return None if store.shared else JournalState.read(run_id, await store.read_journal(run_id)).ledger
     finally:
         await store.aclose()

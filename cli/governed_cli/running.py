@@ -57,7 +57,7 @@ def open_runtime(
     sync: Literal["always", "os"] = "always",
 ) -> Runtime:
     from governed import Ledger, Runtime
-    from governed.runtime.terminal import ask_on_terminal
+    from governed.runtime.approvals.terminal import ask_on_terminal
 
     return Runtime(
         ledger=Ledger(ledger or LEDGER, key=signing_key(key), payload_key=payload_key, sync=sync),

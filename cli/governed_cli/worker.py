@@ -51,7 +51,7 @@ def worker(
     On SIGTERM or Ctrl-C, calls under way finish, and their runs go to other workers.
     """
     from governed import Ledger, Runtime
-    from governed.agent.importing import import_object
+    from governed.agent.loading.importing import import_object
     from governed.integrations.cluster import Worker
 
     loaded = [load_agent(each, profile) for each in agents]

@@ -2,9 +2,9 @@
 
 from governed.agent.agent import Agent
 from governed.agent.budget import Budget
-from governed.agent.guardrails import Guardrail
-from governed.agent.hooks import Hook
+from governed.agent.loop.guardrails import Guardrail
+from governed.agent.loop.hooks import Hook
 from governed.agent.result import Result
-from governed.agent.skill import Skill
+from governed.agent.skills.skill import Skill
 
 __all__ = ["Agent", "Budget", "Guardrail", "Hook", "Result", "Skill"]

@@ -10,23 +10,23 @@ from urllib.parse import urlsplit
 
 from typing_extensions import TypeForm, TypeVar
 
-from governed.agent import sources
 from governed.agent.budget import Budget
-from governed.agent.checks import check_marks, check_rules
-from governed.agent.compiling import Policies, check_name, compile_agent, policies_of
-from governed.agent.events import Event
-from governed.agent.guardrails import Guardrail, checked_output
-from governed.agent.hooks import Hook, Hooks
-from governed.agent.instructions import Instructions, digest_of, segments_of
-from governed.agent.knowledge import Knowledge
-from governed.agent.loop import intercept
-from governed.agent.routing import choose_skill
-from governed.agent.seam import Run
-from governed.agent.skill import Skill
+from governed.agent.compile import defining_files
+from governed.agent.compile.checks import check_marks, check_rules
+from governed.agent.compile.compiler import Policies, check_name, compile_agent, policies_of
+from governed.agent.loop.converse import intercept
+from governed.agent.loop.guardrails import Guardrail, checked_output
+from governed.agent.loop.hooks import Hook, Hooks
+from governed.agent.loop.instructions import Instructions, digest_of, segments_of
+from governed.agent.loop.routing import choose_skill
+from governed.agent.loop.seam import AgentRun
+from governed.agent.run_events import Event
+from governed.agent.skills.knowledge import Knowledge
+from governed.agent.skills.skill import Skill
 from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.formats.canonical import canonical
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.guard.interceptors import Interceptors, Points, ProceedWith, Substitute, name_of
 from governed.manifest import Manifest
 from governed.memory.memory import Memory
@@ -102,12 +102,12 @@ class Agent(Generic[In, Out]):
         self._router = router
         self._memory = memory
         self._proxy = proxy
-        self._sandbox = read_settings(Node.of(sandbox or {}, "sandbox"))
+        self._sandbox = read_settings(DocumentNode.of(sandbox or {}, "sandbox"))
         self._tools = ToolSet(*(skill._tools for skill in self._skills.values()))
         self._executors = {key: {each.name: each for each in skill._tools} for key, skill in self._skills.items()}
         declared = [*(skill._children for skill in self._skills.values()), *(each.children for each in self._tools)]
         self._children = _by_name([child for children in declared for child in children], Agent)
-        self._definition = [sources.calling_file()]
+        self._definition = [defining_files.calling_file()]
         for skill in self._routes.values():
             skill._check(self)
         self._manifest = compile_agent(self)
@@ -117,7 +117,7 @@ class Agent(Generic[In, Out]):
     @staticmethod
     def load(file: str | os.PathLike[str], *, profile: str | None = None) -> Agent[Any, Any]:
         """Build the agent that a YAML file describes. This imports the modules that the file names."""
-        from governed.agent.reading import read_agent
+        from governed.agent.loading.agent_file import read_agent
 
         return read_agent(file, profile)
 
@@ -143,11 +143,11 @@ class Agent(Generic[In, Out]):
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
 
-    async def _drive(self, run: Run, input: Any, skill: str | None) -> Any:
+    async def _drive(self, run: AgentRun, input: Any, skill: str | None) -> Any:
         """The run's logic, from its checked input to its checked output."""
         return await checked_output(run, self._output.check(await self._answer(run, input, skill)))
 
-    async def _answer(self, run: Run, input: Any, skill: str | None) -> Any:
+    async def _answer(self, run: AgentRun, input: Any, skill: str | None) -> Any:
         for hook in self._guardrails.at["check_input"]:
             match await intercept(run, hook, run.scope.context(), input, "check_input"):
                 case ProceedWith(changed):
@@ -206,15 +206,17 @@ class Agent(Generic[In, Out]):
 
     @cached_property
     def _code_digest(self) -> str:
-        return sources.digest_of_files(sources.files_of(self._code()))
+        return defining_files.digest_of_files(defining_files.files_of(self._code()))
 
     @cached_property
     def _own_files(self) -> set[str]:
         """All that defines it and its children."""
         policies = [*self._policies, *(policy for skill in self._skills.values() for policy in skill._policies)]
         policies += [policy for each in self._tools for policy in policies_of(each.policy)]
-        files = sources.files_of([*self._definition, *self._code(), *(policy._file for policy in policies)])
-        return {sources.PACKAGE, *sources.with_bytecode(files)}.union(*(c._own_files for c in self._children.values()))
+        files = defining_files.files_of([*self._definition, *self._code(), *(policy._file for policy in policies)])
+        return {defining_files.PACKAGE, *defining_files.with_bytecode(files)}.union(
+            *(c._own_files for c in self._children.values())
+        )
 
 
 Named = TypeVar("Named", Skill, Agent[Any, Any])

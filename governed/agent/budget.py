@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from governed.errors import BuildError
 from governed.formats.canonical import SAFE_INTEGER, exact
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,7 +25,7 @@ class Budget:
                 raise BuildError(f"the budget's {name} must be a number from 0 up, or None, not {limit!r:.40}")
 
     @classmethod
-    def _from_node(cls, node: Node) -> Budget:
+    def _from_node(cls, node: DocumentNode) -> Budget:
         keys = node.mapping(cls.__dataclass_fields__)
         seconds = keys.get("max_seconds")
         if seconds and seconds.number() < 0:

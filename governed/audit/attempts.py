@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
-from governed.audit.reading import MALFORMED, Entry, Placed
-from governed.audit.runs import Call, Fault, Tree
+from governed.audit.entry_stream import MALFORMED, Entry, Placed
+from governed.audit.recorded_runs import Fault, RecordedCall, RecordedTree
 from governed.formats.text import quoted
 from governed.ledger import Finding, Verification
 from governed.ledger.entry import root_of
@@ -34,14 +34,14 @@ class Allowed:
 
 
 @dataclass(slots=True)
-class Attempt:
+class RunAttempt:
     number: int
-    tree: Tree
-    start: Tree  # the counts, totals and labels that it began with
+    tree: RecordedTree
+    start: RecordedTree  # the counts, totals and labels that it began with
     allowed: dict[str, Allowed] = field(default_factory=dict)
     unsettled: Sequence[str] | None = None  # once it is taken over, the only calls that may yet turn out to have run
 
-    def handed_over(self, unsettled: Sequence[str]) -> Tree:
+    def handed_over(self, unsettled: Sequence[str]) -> RecordedTree:
         """A call counts if it ran or may have. One whose outcome was lost told the model nothing, so met no label."""
         tree = _tally_of(self.start)
         for name, call in self.allowed.items():
@@ -50,7 +50,7 @@ class Attempt:
                 for argument, values in call.amounts.items():
                     tree.totals[call.tool, argument] = added(tree.totals.get((call.tool, argument), Decimal(0)), values)
                 tree.labels = tree.labels.union(call.labels, () if name in unsettled else call.labels_met)
-        tree.runs, tree.calls = dict(self.tree.runs), {name: Call(doubtful=True) for name in unsettled}
+        tree.runs, tree.calls = dict(self.tree.runs), {name: RecordedCall(doubtful=True) for name in unsettled}
         return tree
 
 
@@ -61,8 +61,8 @@ class Attempts:
         for each in ledgers:  # a ledger and its archive have one origin
             self._sizes[each.origin] = max(self._sizes[each.origin], each.first + each.entries)
         self._read: Counter[str] = Counter()  # entries so far, by origin
-        self._runs: dict[str, dict[str, Attempt]] = {}  # by root, the last one in each ledger
-        self._current: Attempt | None = None  # that of the entry being checked
+        self._runs: dict[str, dict[str, RunAttempt]] = {}  # by root, the last one in each ledger
+        self._current: RunAttempt | None = None  # that of the entry being checked
         self._absent: dict[str, Placed] = {}
 
     def knows(self, root: str) -> bool:
@@ -80,7 +80,7 @@ class Attempts:
             return True
         return True if self._runs and root_of(str(placed.entry.get("run"))) in self._runs else None
 
-    def enter(self, placed: Placed, trees: dict[str, Tree]) -> None:
+    def enter(self, placed: Placed, trees: dict[str, RecordedTree]) -> None:
         """Before each entry: put the tree of its ledger's attempt in place."""
         origin = self._origin(placed)
         self._read[origin], self._current = placed.entry["seq"] + 1, None
@@ -90,7 +90,7 @@ class Attempts:
             if self._current:
                 trees[root] = self._current.tree
 
-    def prepare(self, placed: Placed, trees: dict[str, Tree]) -> Tree | None:
+    def prepare(self, placed: Placed, trees: dict[str, RecordedTree]) -> RecordedTree | None:
         """For an attempt's first entry: the tree that it goes on with, if it follows one that is known."""
         entry, root = placed.entry, placed.entry["run"]
         if entry["type"] == "run.started":
@@ -115,8 +115,8 @@ class Attempts:
         trees[root] = before.handed_over(entry["unsettled"])
         return trees[root]
 
-    def begin(self, placed: Placed, tree: Tree) -> None:
-        attempt = Attempt(placed.entry["attempt"], tree, _tally_of(tree))
+    def begin(self, placed: Placed, tree: RecordedTree) -> None:
+        attempt = RunAttempt(placed.entry["attempt"], tree, _tally_of(tree))
         self._runs.setdefault(placed.entry["run"], {})[self._origin(placed)] = attempt
 
     def note_decision(self, placed: Placed) -> None:
@@ -148,7 +148,7 @@ class Attempts:
         """Those that another worker saw. Their runs may have left no trace in these ledgers."""
         return [placed.finding("worker", f"the ledger of {name} is missing") for name, placed in self._absent.items()]
 
-    def standing(self, trees: Mapping[str, Tree]) -> Iterator[Tree]:
+    def standing(self, trees: Mapping[str, RecordedTree]) -> Iterator[RecordedTree]:
         """Each tree that nobody took over, and so must have an outcome for every call."""
         yield from (tree for root, tree in trees.items() if root not in self._runs)
         for attempts in self._runs.values():
@@ -158,8 +158,8 @@ class Attempts:
         return self._origins[placed.folder]
 
 
-def _tally_of(tree: Tree) -> Tree:
-    return Tree(counts=tree.counts.copy(), totals=dict(tree.totals), labels=tree.labels)
+def _tally_of(tree: RecordedTree) -> RecordedTree:
+    return RecordedTree(counts=tree.counts.copy(), totals=dict(tree.totals), labels=tree.labels)
 
 
 def _named(fields: Entry) -> str:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from governed.audit.attempts import Attempts
-from governed.audit.calls import check_approval, check_decision, check_outcome
-from governed.audit.reading import MALFORMED, STARTS, Placed, StoredManifests, joined
+from governed.audit.call_checks import check_approval, check_decision, check_outcome
+from governed.audit.entry_stream import MALFORMED, STARTS, Placed, StoredManifests, joined
+from governed.audit.recorded_runs import Fault, RecordedRun, RecordedRuns
 from governed.audit.reviewed import Reviewed
-from governed.audit.runs import Fault, Run, Runs
 from governed.errors import InputError
 from governed.formats.text import quoted
 from governed.ledger import Finding, Verification
@@ -19,12 +19,19 @@ from governed.ledger.entry import root_of
 from governed.ledger.findings import Status, describe_adoption, worst
 from governed.ledger.several import verify_together
 
-Observer = Callable[[Placed, Run | None, str], None]
+Observer = Callable[[Placed, RecordedRun | None, str], None]
 
 _MOST_FINDINGS = 10_000
-_CHECKED = (*STARTS, "run.finished", "tool.decided", "tool.finished", "approval.decided", "worker.seen")
+_CHECKED: tuple[str, ...] = (
+    *STARTS,
+    "run.finished",
+    "tool.decided",
+    "tool.finished",
+    "approval.decided",
+    "worker.seen",
+)
 _CHECKED += ("model.called", "tool.late")
-_UNCHECKED = ("run.intercepted", "payload.erased", "worker.started")
+_UNCHECKED: tuple[str, ...] = ("run.intercepted", "payload.erased", "worker.started")
 _UNCHECKED += ("ledger.created", "ledger.keyed", "ledger.adopted", "ledger.recovered", "ledger.pruned")
 
 
@@ -74,7 +81,7 @@ class Auditor:
         self._folders = [Path(each.folder) for each in ledgers]
         self.manifests = StoredManifests(self._folders)
         self._attempts = Attempts(ledgers)
-        self._runs = Runs(self.manifests, self._attempts.forget)
+        self._runs = RecordedRuns(self.manifests, self._attempts.forget)
         self._first_used: dict[str, Placed] = {}  # by the manifest of a root run
         self._notes_seen: set[str] = set()
         self._unknown: set[str] = set()  # runs that can't be followed, each of which is reported once
@@ -175,7 +182,7 @@ class Auditor:
         else:
             self._find(placed.finding("run", f"{message}; add the ledger where it began"))
 
-    def _run_of(self, name: str) -> Run | None:
+    def _run_of(self, name: str) -> RecordedRun | None:
         tree = self._runs.trees.get(root_of(name))
         return tree.runs.get(name) if tree else None
 

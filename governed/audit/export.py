@@ -10,8 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
+from governed.audit.entry_stream import MALFORMED, STARTS, Entry
 from governed.audit.queries import labels_of, recorded_arguments
-from governed.audit.reading import MALFORMED, STARTS, Entry
 from governed.formats.text import inert
 from governed.ledger.checkpoints import PathName
 from governed.ledger.entry import root_of

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from governed.audit.reading import MALFORMED, STARTS, Entry
+from governed.audit.entry_stream import MALFORMED, STARTS, Entry
 from governed.errors import InputError, LedgerError
 from governed.formats.text import quoted
 from governed.ledger import entry as ledger_entry

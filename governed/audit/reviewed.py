@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from governed.audit.reading import StoredManifests
+from governed.audit.entry_stream import StoredManifests
 from governed.errors import InputError
 from governed.ledger.checkpoints import PathName
 from governed.manifest import Manifest
 from governed.review import compare
-from governed.review.reviews import FOLDER, approvers, read_reviews
-from governed.review.trust import Trust
+from governed.review.gate.reviews import FOLDER, approvers, read_reviews
+from governed.review.gate.trust import Trust
 
 
 class Reviewed:

@@ -16,17 +16,17 @@ from typing import Any
 from urllib.parse import unquote
 
 from governed.audit.auditing import Auditor
+from governed.audit.entry_stream import STARTS, Entry, Placed
 from governed.audit.export import arguments_text
-from governed.audit.reading import STARTS, Entry, Placed
-from governed.audit.runs import Run
+from governed.audit.recorded_runs import RecordedRun
 from governed.errors import InputError, LedgerError, suggest
 from governed.ledger.checkpoints import PathName
 from governed.ledger.several import verify_together
 from governed.manifest import Manifest
 from governed.policy.layer import Layer
 from governed.policy.network import PORTS, Address, UrlRule, UrlSet
-from governed.policy.paths import PathPattern, PathSet, Site
-from governed.policy.reading import SECTIONS
+from governed.policy.paths import PathPattern, PathSet, Workspace
+from governed.policy.policy_file import SECTIONS
 
 _MOST_EXACT = 50  # places under one grant; past that, the grant itself is what is used
 _WALKING_TOOLS = ("list_directory", "search_files")  # they read beneath the one path that is recorded
@@ -50,13 +50,13 @@ class _Use:
     manifest: Manifest
     calls: int = 0
     tools: set[str] = field(default_factory=set)
-    paths: set[tuple[Site, str, str, bool]] = field(default_factory=set)
+    paths: set[tuple[Workspace, str, str, bool]] = field(default_factory=set)
     urls: set[tuple[str | None, str]] = field(default_factory=set)
     commands: set[frozenset[str]] = field(default_factory=set)
     confined: bool = False  # a process ran, and the kernel doesn't record what it opened
     denials: Counter[str] = field(default_factory=Counter)
 
-    def add(self, entry: Entry, site: Site) -> None:
+    def add(self, entry: Entry, workspace: Workspace) -> None:
         facts, tool = entry["facts"], entry["tool"]
         if entry["verdict"] == "deny":
             self.denials[f"{tool} {arguments_text(entry)}".strip() + f"  [{entry['rule']}]"] += 1
@@ -64,7 +64,9 @@ class _Use:
             return
         self.calls += 1
         self.tools.add(tool)
-        self.paths |= {(site, each["access"], each["path"], tool in _WALKING_TOOLS) for each in facts.get("paths", ())}
+        self.paths |= {
+            (workspace, each["access"], each["path"], tool in _WALKING_TOOLS) for each in facts.get("paths", ())
+        }
         self.urls |= {(each["method"], each["url"]) for each in facts.get("urls", ())}
         for each in facts.get("commands", ()):
             self.commands.add(frozenset(test.removeprefix("command:") for test in each["holds"]))
@@ -74,12 +76,12 @@ class _Use:
 def suggest_policy(folders: Iterable[PathName], agent: str | None = None) -> Suggestion:
     uses: dict[str, _Use] = {}
 
-    def observe(placed: Placed, run: Run | None, mark: str) -> None:
+    def observe(placed: Placed, run: RecordedRun | None, mark: str) -> None:
         if run and placed.entry["type"] in STARTS:
             uses.setdefault(run.manifest.name, _Use(run.manifest)).manifest = run.manifest
         owner = run if mark in ("recomputed", "attested") else None
         while run and owner:
-            uses[owner.manifest.name].add(placed.entry, run.site)
+            uses[owner.manifest.name].add(placed.entry, run.workspace)
             owner = owner.above
 
     if findings := Auditor(verify_together(folders)).run(observe=observe).findings:
@@ -116,9 +118,11 @@ def _narrowed(use: _Use) -> Suggestion:
 def _used_grants(use: _Use, layer: Layer) -> dict[tuple[str, str], set[str]]:
     """For each rule and grant, the narrower grants that would do in its place."""
     used: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for site, access, path, walked in use.paths:
-        if access in layer.path_grants and (grant := layer.path_grants[access].match(site.locate(path, folded=False))):
-            used[f"filesystem.{access}", grant].add(_path_grant(grant, site, path, walked))
+    for workspace, access, path, walked in use.paths:
+        if access in layer.path_grants and (
+            grant := layer.path_grants[access].match(workspace.locate(path, folded=False))
+        ):
+            used[f"filesystem.{access}", grant].add(_path_grant(grant, workspace, path, walked))
     for method, url in use.urls:
         address = Address.parse(url)[0]
         if layer.url_grants and (found := layer.url_grants.match(method, address)):
@@ -130,9 +134,9 @@ def _used_grants(use: _Use, layer: Layer) -> dict[tuple[str, str], set[str]]:
     return used
 
 
-def _path_grant(grant: str, site: Site, path: str, walked: bool) -> str:
+def _path_grant(grant: str, workspace: Workspace, path: str, walked: bool) -> str:
     """The one path, anchored as the grant is; or the grant, if no pattern can spell the path."""
-    location = site.locate(path, folded=False)
+    location = workspace.locate(path, folded=False)
     anchor = PathPattern.parse(grant, deny=False).anchor
     start, names = {"root": ("/", location[0]), "home": ("~/", location[2])}.get(anchor, ("", location[1]))
     beneath = ("**",) if walked and grant.endswith(("**", "/")) else ()

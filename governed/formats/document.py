@@ -13,7 +13,7 @@ import yaml
 from governed import limits
 from governed.errors import BuildError
 from governed.formats import strict_json
-from governed.formats.node import Node, Place
+from governed.formats.node import DocumentNode, Place
 from governed.formats.text import inert, read_text
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -23,16 +23,16 @@ _BARE_STAR = re.compile(r"(?:^|[\s\[,])(\*[^\s,\]]*)")
 _QUOTE_IT = 'Quote it, as in "{}": YAML reads a bare `*` as a reference to an anchor.'
 
 
-def load(file: str | os.PathLike[str]) -> Node:
+def load(file: str | os.PathLike[str]) -> DocumentNode:
     return parse(read_text(file), os.fspath(file))
 
 
-def parse(text: str, name: str) -> Node:
+def parse(text: str, name: str) -> DocumentNode:
     try:
         return _Composer(yaml.parse(text, Loader=_LOADER), name).document()
     except yaml.YAMLError as error:
         try:  # A few things are JSON and not YAML, such as an escaped surrogate pair.
-            return Node.of(strict_json.loads(text), name)
+            return DocumentNode.of(strict_json.loads(text), name)
         except ValueError:
             raise _explained(error, text, name) from None
 
@@ -43,20 +43,20 @@ class _Composer:
     def __init__(self, events: Iterator[Any], name: str) -> None:
         self._events = events
         self._name = name
-        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._anchors: dict[str, tuple[DocumentNode, int, int]] = {}
         self._size = 0
         self._deepest = 0
 
-    def document(self) -> Node:
+    def document(self) -> DocumentNode:
         found = [
             self._node(next(self._events), 0) for event in self._events if isinstance(event, yaml.DocumentStartEvent)
         ]
         filled = [node for node in found if node.value is not None]
         if len(filled) > 1:
             filled[1].fail("a second document starts here", "Keep one document in each file.")
-        return filled[0] if filled else Node(None, Place(self._name, 1))
+        return filled[0] if filled else DocumentNode(None, Place(self._name, 1))
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> DocumentNode:
         place = Place(self._name, event.start_mark.line + 1)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -71,22 +71,22 @@ class _Composer:
         self._count(1, depth, place)
         if isinstance(event, yaml.ScalarEvent):
             plain = not event.style and event.tag != "tag:yaml.org,2002:str"
-            node = Node(None if plain and event.value in _NULLS else event.value, place, plain)
+            node = DocumentNode(None if plain and event.value in _NULLS else event.value, place, plain)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node(list(self._children(depth)), place)
+            node = DocumentNode(list(self._children(depth)), place)
         else:
-            node = Node(self._mapping(depth), place)
+            node = DocumentNode(self._mapping(depth), place)
         if event.anchor:
             self._anchors[event.anchor] = node, self._size - before, self._deepest - depth
         self._deepest = max(self._deepest, deepest)
         return node
 
-    def _children(self, depth: int) -> Iterator[Node]:
+    def _children(self, depth: int) -> Iterator[DocumentNode]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield self._node(event, depth + 1)
 
-    def _mapping(self, depth: int) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
+    def _mapping(self, depth: int) -> dict[str, DocumentNode]:
+        entries: dict[str, DocumentNode] = {}
         children = self._children(depth)
         for key, value in zip(children, children, strict=True):
             if (word := key.text()) in entries:

@@ -35,14 +35,14 @@ class Place:
 
 
 @dataclass(slots=True)
-class Node:
-    value: dict[str, Node] | list[Node] | str | None
+class DocumentNode:
+    value: dict[str, DocumentNode] | list[DocumentNode] | str | None
     place: Place
     plain: bool = False  # an unquoted scalar, which may be a number or a boolean
     key_place: Place | None = None
 
     @classmethod
-    def of(cls, value: object, name: str, depth: int = 0) -> Node:
+    def of(cls, value: object, name: str, depth: int = 0) -> DocumentNode:
         """Python data as nodes, so that it gets the same checks as a file."""
         place = Place(name)
         if depth > limits.NESTING:
@@ -64,7 +64,7 @@ class Node:
     def fail(self, message: str, advice: str = "") -> NoReturn:
         raise BuildError(f"{self.place}: {message}", advice)
 
-    def mapping(self, keys: Collection[str] | None = None, required: Collection[str] = ()) -> dict[str, Node]:
+    def mapping(self, keys: Collection[str] | None = None, required: Collection[str] = ()) -> dict[str, DocumentNode]:
         """The entries, which may have only these keys. Nothing at all reads as an empty mapping."""
         entries = {} if self.value is None else self.value
         if not isinstance(entries, dict):
@@ -78,7 +78,7 @@ class Node:
                 self.fail(f"`{key}` is missing")
         return entries
 
-    def items(self) -> list[Node]:
+    def items(self) -> list[DocumentNode]:
         """The items of a list. One value stands for a list of one, and nothing for an empty list."""
         if self.value is None:
             return []

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from governed.errors import LedgerError, StateError, ToolError
 from governed.guard.records import record_decision, record_outcome
-from governed.guard.scope import Scope
+from governed.guard.scope import RunScope
 from governed.guard.ticket import Ticket
 from governed.policy.decide import Decision, decide, decide_connection, decide_path, flow_inside
-from governed.policy.facts import Facts, PathFact, UrlFact
+from governed.policy.facts import CallFacts, PathFact, UrlFact
 from governed.policy.gather import resolve
 from governed.policy.network import Address
 from governed.policy.verdict import Verdict
@@ -35,16 +35,16 @@ class Unanswered(ToolError):
     """The call was sent, and no answer came. Its outcome is `unknown`."""
 
 
-class Paused(Exception):
+class HandedBack(Exception):
     """Another framework's tool handed control back to that framework, as to ask a person. It didn't fail."""
 
 
 class Execution:
     """One allowed call. It is also the tool's `Permit`."""
 
-    def __init__(self, scope: Scope, ticket: Ticket) -> None:
+    def __init__(self, scope: RunScope, ticket: Ticket) -> None:
         self.rules = ticket.rules
-        self.site = scope.site
+        self.workspace = scope.site
         self.proxy = scope.proxy
         self.public_only = ticket.decision.public_only
         self.labels: frozenset[str] = frozenset()
@@ -79,7 +79,7 @@ class Execution:
         except Unanswered as error:
             unanswered = True
             doubt = f"the call was sent, and may or may not have taken effect. {error}"
-        except Paused:
+        except HandedBack:
             outcome._set_failure("paused", "Paused: the tool handed control back to its framework.")
         except (Exception, SystemExit) as error:
             failure = type(error).__name__
@@ -101,10 +101,10 @@ class Execution:
 
     def may_read(self, path: str) -> bool:
         try:
-            fact = PathFact("", "read", *resolve(path, self.site))
+            fact = PathFact("", "read", *resolve(path, self.workspace))
         except ValueError:
             return False
-        decision = decide_path(self.rules, self.site, fact)
+        decision = decide_path(self.rules, self.workspace, fact)
         self.labels |= decision.labels
         return decision.verdict is Verdict.ALLOW
 
@@ -133,12 +133,14 @@ class Execution:
             raise NotStarted(f"The manifest gives {rules.tool} no sandbox.")
         flow = flow_inside(rules, "write", self._scope.tally.labels, self._ticket.facts.approved)
         layers = rules.process_layers
-        sandbox = Sandbox(layers, self.site, rules.sandbox, self._admit, may_write=flow is None, proxy=self.proxy)
+        sandbox = Sandbox(layers, self.workspace, rules.sandbox, self._admit, may_write=flow is None, proxy=self.proxy)
         return sandbox, f"It could write only to TMPDIR. {flow.reason}" if flow else ""
 
     async def _admit(self, url: UrlFact) -> Decision:
         """Decide and record one connection of the call's process, under the labels that the run has by now."""
-        facts = Facts(self.site, urls=(url,), labels=self._scope.tally.labels, approved=self._ticket.facts.approved)
+        facts = CallFacts(
+            self.workspace, urls=(url,), labels=self._scope.tally.labels, approved=self._ticket.facts.approved
+        )
         self._hops += 1
         decision, _ = record_decision(
             self._scope, self._ticket, 7, decide_connection(self.rules, facts), facts, self._hops

@@ -24,12 +24,12 @@ from governed.guard.execution import Execution
 from governed.guard.interceptors import Deny, Interceptors, ProceedWith, Substitute, consult
 from governed.guard.outcome import Outcome
 from governed.guard.records import record_approval, record_decision, record_outcome
-from governed.guard.scope import Scope
+from governed.guard.scope import RunScope
 from governed.guard.tally import amounts_of
 from governed.guard.ticket import Ticket, invalid, parse_arguments, serialised, validated
 from governed.models.messages import ToolCall
 from governed.policy.decide import ALLOW, ASK, DENY, Decision, decide, not_granted
-from governed.policy.facts import Facts, salted
+from governed.policy.facts import CallFacts, salted
 from governed.policy.gather import gather
 from governed.tools.context import Context
 from governed.tools.declaring import Tool
@@ -61,7 +61,7 @@ class Guard:
 
     def __init__(
         self,
-        scope: Scope,
+        scope: RunScope,
         executors: Mapping[str, Mapping[str, Tool]],
         interceptors: Interceptors,
         supervisor: Supervisor,
@@ -200,7 +200,7 @@ class Guard:
             scope.meter.spend("max_tool_calls")
 
     def _conclude(
-        self, ticket: Ticket, stage: int, decision: Decision, facts: Facts | None = None, told: str = ""
+        self, ticket: Ticket, stage: int, decision: Decision, facts: CallFacts | None = None, told: str = ""
     ) -> None:
         """`told` is a fuller reason for the caller, which may quote the call and so stays out of the ledger."""
         ticket.decision, seq = record_decision(self._scope, ticket, stage, decision, facts)

@@ -8,7 +8,7 @@ from governed.guard.tally import Tally
 from governed.guard.ticket import invalid, validated
 from governed.policy.decide import Decision, decide, not_granted
 from governed.policy.gather import gather
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
 from governed.tools.declaring import Tool
@@ -16,7 +16,12 @@ from governed.tools.signature import InvalidArguments
 
 
 def preview(
-    rules: Rules, tools: Mapping[str, Tool], arguments: object, site: Site, principal: Principal | None, tally: Tally
+    rules: Rules,
+    tools: Mapping[str, Tool],
+    arguments: object,
+    site: Workspace,
+    principal: Principal | None,
+    tally: Tally,
 ) -> Decision:
     if not rules.granted:
         return not_granted(rules)

@@ -12,16 +12,16 @@ from governed import limits
 from governed.formats.text import inert
 from governed.guard.approvals import Approval, ApprovalRequest
 from governed.guard.outcome import Outcome
-from governed.guard.scope import Scope
+from governed.guard.scope import RunScope
 from governed.guard.ticket import Ticket, serialised
 from governed.ledger.entry import EntryTooLarge
 from governed.policy.decide import Decision
-from governed.policy.facts import Facts, salted
+from governed.policy.facts import CallFacts, salted
 from governed.policy.verdict import Verdict
 
 
 def record_decision(
-    scope: Scope, ticket: Ticket, stage: int, decision: Decision, facts: Facts | None = None, hop: int = 0
+    scope: RunScope, ticket: Ticket, stage: int, decision: Decision, facts: CallFacts | None = None, hop: int = 0
 ) -> tuple[Decision, int]:
     """The decision that stands, and its `seq`. A call whose facts can't be recorded is denied."""
     rules = ticket.rules
@@ -55,7 +55,7 @@ def record_decision(
         return decision, scope.record("tool.decided", fields)
 
 
-def record_outcome(scope: Scope, ticket: Ticket, labels: Iterable[str] = (), error: str = "") -> None:
+def record_outcome(scope: RunScope, ticket: Ticket, labels: Iterable[str] = (), error: str = "") -> None:
     """`labels` are those that the tool took on as it worked; `error` is the name of an exception's class."""
     outcome: Outcome = ticket.outcome
     fields: dict[str, Any] = {"call": ticket.id, "status": outcome.status}
@@ -69,7 +69,7 @@ def record_outcome(scope: Scope, ticket: Ticket, labels: Iterable[str] = (), err
     scope.record("tool.finished", fields)
 
 
-def record_approval(scope: Scope, request: ApprovalRequest, approval: Approval, decision: str, how: str) -> None:
+def record_approval(scope: RunScope, request: ApprovalRequest, approval: Approval, decision: str, how: str) -> None:
     """`decision` is "approve", "reject", or "invalid" for an answer that doesn't count."""
     fields = {
         "call": request.call,
@@ -81,7 +81,7 @@ def record_approval(scope: Scope, request: ApprovalRequest, approval: Approval, 
     scope.record("approval.decided", fields | ({"note": approval._note} if how == "key" else {}))
 
 
-def _keep_payload(scope: Scope, ticket: Ticket, name: str, text: str) -> str:
+def _keep_payload(scope: RunScope, ticket: Ticket, name: str, text: str) -> str:
     payload = {"call": ticket.id, "salt": scope.salt.hex(), name: text}
     return scope.ledger._keep_payload(scope.run_id, scope.principal.id if scope.principal else None, payload)
 

@@ -14,7 +14,7 @@ from governed.guard.tally import Tally
 from governed.ledger import Ledger
 from governed.manifest import Manifest
 from governed.policy.layer import Layer
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
 from governed.tools.context import Context, Host
 
@@ -26,11 +26,11 @@ class Held(Protocol):
 
 
 @dataclass
-class Scope:
+class RunScope:
     run_id: str
     manifest: Manifest
     ledger: Ledger
-    site: Site
+    site: Workspace
     meter: Meter
     principal: Principal | None = None
     deps: Any = None
@@ -57,7 +57,7 @@ class Scope:
                 "agent": self.manifest.name,
                 "parent": self.parent,
                 "principal": self.principal and self.principal.id,
-                "workspace": site.workspace,
+                "workspace": site.root,
                 "home": site.home,
                 "protected": {"read": site.unreadable, "write": site.unwritable},
                 "labels": sorted(self.tally.labels),
@@ -76,4 +76,4 @@ class Scope:
 
     @cached_property
     def _workspace(self) -> Path:
-        return Path(self.site.workspace)
+        return Path(self.site.root)

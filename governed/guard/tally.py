@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from governed.guard.outcome import Outcome
 from governed.policy.arguments import USER, added
-from governed.policy.facts import Facts, Value
+from governed.policy.facts import CallFacts, Value
 from governed.policy.rules import Rules
 
 _ZERO = Decimal(0)
@@ -24,7 +24,7 @@ class Tally:
     sources: dict[str, list[str]] = field(default_factory=dict)  # the texts that `from:` may trust
     unknown: set[str] = field(default_factory=set)  # digests of calls that may or may not have taken effect
 
-    def inform(self, rules: Rules, facts: Facts) -> None:
+    def inform(self, rules: Rules, facts: CallFacts) -> None:
         facts.calls = self.calls.get(rules.tool, 0)
         facts.labels = self.labels
         if rules.totalled:
@@ -47,6 +47,6 @@ class Tally:
             self.trust(outcome.tool, outcome.text)
 
 
-def amounts_of(rules: Rules, facts: Facts) -> dict[str, Decimal]:
+def amounts_of(rules: Rules, facts: CallFacts) -> dict[str, Decimal]:
     """What a call adds to each total."""
     return {name: added(_ZERO, facts.values[name]) for name in rules.totalled}

@@ -17,7 +17,7 @@ from governed.formats import strict_json
 from governed.guard.interceptors import Substitute
 from governed.guard.outcome import Outcome
 from governed.policy.decide import DENY, Decision
-from governed.policy.facts import Facts
+from governed.policy.facts import CallFacts
 from governed.policy.rules import Rules
 from governed.tools.declaring import Tool
 from governed.tools.signature import InvalidArguments
@@ -34,7 +34,7 @@ class Ticket:
     executor: Tool = field(init=False)
     validated: dict[str, Any] = field(init=False)  # after step 3
     arguments: dict[str, Any] = field(init=False)  # after step 4: with paths resolved, as the executor gets them
-    facts: Facts = field(init=False)
+    facts: CallFacts = field(init=False)
     decision: Decision = field(init=False)
     outcome: Outcome = field(init=False)
     amounts: Mapping[str, Decimal] = field(init=False)  # what it adds to each total

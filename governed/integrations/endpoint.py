@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from governed import limits
 from governed.errors import BuildError, ToolError
 from governed.formats.canonical import digest
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.formats.text import inert
-from governed.models.connections import trusted_roots
+from governed.models.http.connections import trusted_roots
 
 ENDPOINT_KEYS = ("url", "token_env", "headers_env", "timeout")
 
@@ -104,7 +104,7 @@ class Endpoint:
         return headers | ({"Authorization": f"Bearer {_secret(self._token_env)}"} if self._token_env else {})
 
 
-def read_endpoint(keys: Mapping[str, Node]) -> dict[str, Any]:
+def read_endpoint(keys: Mapping[str, DocumentNode]) -> dict[str, Any]:
     """Those of `ENDPOINT_KEYS` that are there, as arguments of the same names."""
     arguments: dict[str, Any] = {key: keys[key].text() for key in ("url", "token_env") if key in keys}
     if "headers_env" in keys:

@@ -56,7 +56,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
+class LedgerStart:
     """What comes before the first segment: nothing, or what `prune` removed and signed for in `note`."""
 
     origin: str
@@ -65,7 +65,7 @@ class Start:
     note: Note | None = None
 
     @classmethod
-    def of(cls, folder: Path) -> Start:
+    def of(cls, folder: Path) -> LedgerStart:
         """Raises `InputError`. An origin that can't be read is empty; checking the first entry will say why."""
         first = segments(folder)[0]
         if int(first.stem) == 0:

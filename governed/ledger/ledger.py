@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from governed.errors import InputError, LedgerError
-from governed.formats.files import replace_file
+from governed.formats.durable_files import replace_file
 from governed.ledger import entry, writer
-from governed.ledger.checkpoints import Keys, PathName, Start, signer_of, verifier_keys
+from governed.ledger.checkpoints import Keys, LedgerStart, PathName, signer_of, verifier_keys
 from governed.ledger.segments import lines, manifest_path, segments
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class Ledger:
 
     def _origin(self) -> str:
         """Only once it has an entry."""
-        self._known_origin = self._known_origin or Start.of(self.folder).origin
+        self._known_origin = self._known_origin or LedgerStart.of(self.folder).origin
         return self._known_origin
 
     def _size(self) -> int:

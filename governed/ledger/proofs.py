@@ -14,7 +14,7 @@ from governed.formats import strict_json
 from governed.formats.text import read_text
 from governed.ledger import entry, merkle
 from governed.ledger.chain import Break, Walk
-from governed.ledger.checkpoints import Checkpoint, Keys, PathName, Start, verifier_keys
+from governed.ledger.checkpoints import Checkpoint, Keys, LedgerStart, PathName, verifier_keys
 from governed.ledger.segments import ledger_segments
 
 VERSION = 1
@@ -64,7 +64,7 @@ def prove(folder: PathName, seq: int) -> Proof:
     ledger_segments(folder)
     if not (folder / "checkpoint").exists():
         raise InputError(f"{folder} has no checkpoint to prove anything against", "Sign it: `governed ledger seal`.")
-    checkpoint, start = Checkpoint.load(folder / "checkpoint"), Start.of(folder)
+    checkpoint, start = Checkpoint.load(folder / "checkpoint"), LedgerStart.of(folder)
     if not start.tree.size <= seq < checkpoint.size:
         raise InputError(f"{folder} has no signed entry {seq}: it has seq {start.tree.size} to {checkpoint.size - 1}")
     try:
@@ -75,7 +75,7 @@ def prove(folder: PathName, seq: int) -> Proof:
     return proof
 
 
-def _gather(folder: Path, start: Start, seq: int, path: list[merkle.Span]) -> tuple[str, tuple[bytes, ...]]:
+def _gather(folder: Path, start: LedgerStart, seq: int, path: list[merkle.Span]) -> tuple[str, tuple[bytes, ...]]:
     """The entry's line, and the root of each span. Each begins at a multiple of its width, so is a tree of its own."""
     trees = {span: merkle.Frontier() for span in path}
     for (first, end), digest in zip(merkle.spans(0, start.tree.size), start.tree.hashes, strict=True):

@@ -9,14 +9,14 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from governed.errors import InputError, LedgerError
-from governed.formats.files import replace_file, sync_data, sync_folder
+from governed.formats.durable_files import replace_file, sync_data, sync_folder
 from governed.formats.text import quoted
 from governed.ledger import entry
 from governed.ledger.authorship import refuse_if_signed
 from governed.ledger.chain import Walk
-from governed.ledger.checkpoints import Checkpoint, Start, pruned_path
+from governed.ledger.checkpoints import Checkpoint, LedgerStart, pruned_path
+from governed.ledger.folder_lock import FolderLock
 from governed.ledger.ledger import Ledger
-from governed.ledger.lock import FolderLock
 from governed.ledger.merkle import subtrees
 from governed.ledger.payloads import payload_path, runs_of
 from governed.ledger.segments import ledger_segments, lines, segments, tail
@@ -40,7 +40,7 @@ def prune(ledger: Ledger, before: str, archive: Path | None) -> range:
         if findings := verify(folder).findings:
             raise LedgerError(f"{folder} wasn't pruned, since it doesn't verify: {findings[0]}")
         ledger._seal()  # which refuses a key that isn't this ledger's
-        start, old = Start.of(folder), _ending_before(folder, before)
+        start, old = LedgerStart.of(folder), _ending_before(folder, before)
         if not old:
             return range(0)
         starts = _starts_after(start, old)
@@ -114,17 +114,17 @@ def _ending_before(folder: Path, time: str) -> list[Path]:
     return old
 
 
-def _starts_after(start: Start, old: Sequence[Path]) -> list[Start]:
+def _starts_after(start: LedgerStart, old: Sequence[Path]) -> list[LedgerStart]:
     starts = [start]
     for segment in old:
         tree = starts[-1].tree.copy()
         for batch in (walk := Walk(segment, tree.size, starts[-1].prev)):
             tree.extend(subtrees(batch.leaves, batch.seq))
-        starts.append(Start(start.origin, walk.prev, tree))
+        starts.append(LedgerStart(start.origin, walk.prev, tree))
     return starts[1:]
 
 
-def _archive(folder: Path, archive: Path, start: Start, old: Sequence[Path], checkpoint: Checkpoint) -> None:
+def _archive(folder: Path, archive: Path, start: LedgerStart, old: Sequence[Path], checkpoint: Checkpoint) -> None:
     """The archive is a ledger itself: a new one, or the one that the last pruning left."""
     if archive.is_dir() and segments(archive):
         held = verify(archive)

@@ -14,12 +14,12 @@ from pathlib import Path
 import orjson
 
 from governed.errors import GovernedError, InputError, LedgerError
-from governed.formats.files import replace_file, sync_data
+from governed.formats.durable_files import replace_file, sync_data
 from governed.formats.notes import Signer, VerifierKey
 from governed.ledger.authorship import Author
 from governed.ledger.chain import Break, Walk
-from governed.ledger.checkpoints import Checkpoint, Start
-from governed.ledger.lock import FolderLock
+from governed.ledger.checkpoints import Checkpoint, LedgerStart
+from governed.ledger.folder_lock import FolderLock
 from governed.ledger.merkle import Frontier, subtrees
 from governed.ledger.segments import segments
 from governed.ledger.writer import Writer
@@ -131,7 +131,7 @@ class Sealer:
                 (self._folder / "checkpoints").mkdir(exist_ok=True)
                 replace_file(self._folder / "checkpoints" / f"{last.size:012}", str(last.note).encode(), 0o660)
             try:
-                last = Checkpoint.sign(last.origin if last else Start.of(self._folder).origin, tree, self._signer)
+                last = Checkpoint.sign(last.origin if last else LedgerStart.of(self._folder).origin, tree, self._signer)
             except Exception as error:
                 raise self._failed("be signed", error) from error
             replace_file(self._folder / "checkpoint", str(last.note).encode(), 0o660)
@@ -153,7 +153,7 @@ class Sealer:
             if last and (bookmark := Bookmark.load(self._folder)).tree.size < last.size:
                 return _extend(self._folder, bookmark, last, written)
         try:
-            start = Start.of(self._folder)
+            start = LedgerStart.of(self._folder)
             return _extend(self._folder, Bookmark(start.tree, start.prev, start.tree.size, 0), last, written)
         except Break as error:
             raise self._changed(f"at seq {error.seq}, {error.message}") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from governed.errors import InputError
 from governed.formats.text import quoted
-from governed.ledger.checkpoints import Checkpoint, Keys, PathName, Start, verifier_keys
+from governed.ledger.checkpoints import Checkpoint, Keys, LedgerStart, PathName, verifier_keys
 from governed.ledger.findings import Finding, Verification
 from governed.ledger.verifying import Verifier
 
@@ -52,7 +52,7 @@ def verify_together(
     return results
 
 
-def _start_of(folder: Path) -> Start | None:
+def _start_of(folder: Path) -> LedgerStart | None:
     with suppress(InputError, OSError, IndexError):  # verifying will say what is wrong
-        return Start.of(folder)
+        return LedgerStart.of(folder)
     return None

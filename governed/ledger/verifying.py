@@ -12,7 +12,7 @@ from governed.formats.canonical import digest
 from governed.formats.notes import Note, VerifierKey
 from governed.formats.text import quoted, read_text
 from governed.ledger import entry
-from governed.ledger.checkpoints import Checkpoint, Keys, PathName, Start, pruned_path, verifier_keys
+from governed.ledger.checkpoints import Checkpoint, Keys, LedgerStart, PathName, pruned_path, verifier_keys
 from governed.ledger.findings import Finding, Verification, describe_adoption
 from governed.ledger.scanning import Scan, line_of, scan_all
 from governed.ledger.segments import MANIFEST_HASH, ledger_segments, manifest_path
@@ -49,7 +49,7 @@ class Verifier:
             return self._find("chain", "every segment is gone", self._folder)
         # 2. The ledger starts at 0, or where a signed record says that it was pruned.
         try:
-            start = Start.of(self._folder)
+            start = LedgerStart.of(self._folder)
         except InputError as error:
             return self._find("chain", error.message, segments[0])
         result.origin, result.first = start.origin, start.tree.size
@@ -92,7 +92,12 @@ class Verifier:
         return found
 
     def _check_chain(
-        self, start: Start, segments: list[Path], cuts: list[int], workers: int, progress: Callable[[int], None] | None
+        self,
+        start: LedgerStart,
+        segments: list[Path],
+        cuts: list[int],
+        workers: int,
+        progress: Callable[[int], None] | None,
     ) -> bool:
         result, tree, wanted = self._result, start.tree.copy(), set(cuts)
         result.head, self._roots[tree.size] = start.prev, tree.root()

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from governed.errors import LedgerError
-from governed.formats.files import replace_file, sync_data, sync_folder
+from governed.formats.durable_files import replace_file, sync_data, sync_folder
 from governed.ledger import entry
 from governed.ledger.authorship import Author, refuse_if_signed
-from governed.ledger.lock import FolderLock
+from governed.ledger.folder_lock import FolderLock
 from governed.ledger.segments import clean, lines, segment_path, segments, tail
 
 __all__ = ["Writer", "sync_data"]

@@ -14,7 +14,7 @@ from governed.formats.canonical import digest
 from governed.formats.text import inert, read_text
 from governed.manifest.shape import AGENT, SEMANTICS, VERSION, check_shape
 from governed.policy.layer import Layer
-from governed.policy.reading import Places
+from governed.policy.policy_file import Places
 from governed.policy.rules import Rules
 
 _AGAIN = "Generate it again with `governed manifest generate`."

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from governed.errors import BuildError
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.formats.text import inert
-from governed.policy.reading import read_policy
+from governed.policy.policy_file import read_policy
 
 VERSION = 1  # of the format
 SEMANTICS = 1  # of `decide`
@@ -87,7 +87,7 @@ AGENT: dict[str, Any] = {
 
 def check_shape(value: Any, shape: Any, where: str) -> None:
     if shape is LAYER:
-        if read_policy(Node.of(value, where))[0] != value:
+        if read_policy(DocumentNode.of(value, where))[0] != value:
             raise BuildError(f"{where}: this policy isn't in normal form", _AGAIN)
     elif isinstance(shape, list):
         check_shape(value, list, where)

@@ -9,20 +9,20 @@ from governed.models.model import Model, Reply, Request
 from governed.models.scripted import ScriptedModel
 
 if TYPE_CHECKING:
-    from governed.models.inline import InlineTools
-    from governed.models.prefix import PrefixGuard
-    from governed.models.provider import ProviderModel, model_named
-    from governed.models.recovery import Fallback
-    from governed.models.switching import Switch
+    from governed.models.providers.provider import ProviderModel, model_named
+    from governed.models.wrappers.fallback import Fallback
+    from governed.models.wrappers.inline_tools import InlineTools
+    from governed.models.wrappers.prefix_guard import PrefixGuard
+    from governed.models.wrappers.switch import Switch
 else:
     __getattr__ = lazily(
         __name__,
         {
-            "inline": ("InlineTools",),
-            "prefix": ("PrefixGuard",),
-            "provider": ("ProviderModel", "model_named"),
-            "recovery": ("Fallback",),
-            "switching": ("Switch",),
+            "wrappers.inline_tools": ("InlineTools",),
+            "wrappers.prefix_guard": ("PrefixGuard",),
+            "providers.provider": ("ProviderModel", "model_named"),
+            "wrappers.fallback": ("Fallback",),
+            "wrappers.switch": ("Switch",),
         },
     )
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from governed.errors import BuildError
-from governed.models.connections import Connections
-from governed.models.failures import ProviderError
+from governed.models.http.connections import Connections
+from governed.models.http.failures import ProviderError
 from governed.models.messages import Message, Usage
 
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]

@@ -1,6 +1,6 @@
 """Agents made of agents, and skills made of steps: strategy graphs, and a planner.
 
-All of it is logic over the seam in `governed.agent.seam`, so it runs, pauses, resumes and compiles like any agent.
+All of it is logic over the seam in `governed.agent.loop.seam`, so it runs, pauses, resumes and compiles like any agent.
 """
 
 from governed.orchestration.composition import Deliberation, branch, forum, handoff, loop, parallel, pipeline, wrap

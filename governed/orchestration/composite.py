@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from governed.agent import Agent, Budget, Skill
-from governed.agent.compiling import Policies
+from governed.agent.compile.compiler import Policies
+from governed.agent.loop.seam import AgentRun, Origin
 from governed.agent.result import Pause
-from governed.agent.seam import Origin, Run
 from governed.agent.typed import assignable, type_name
 from governed.errors import BuildError, suggest
 from governed.formats.canonical import digest
@@ -19,7 +19,7 @@ from governed.formats.canonical import digest
 Member = Agent[Any, Any]
 
 
-class Options(TypedDict, total=False):
+class CompositionOptions(TypedDict, total=False):
     name: str  # by default, made from the members' names
     policy: Policies  # narrows every member
     budget: Budget  # for all members together
@@ -29,7 +29,7 @@ class Options(TypedDict, total=False):
 class Members:
     """How a composition's logic runs its members. One that doesn't complete ends the composition in the same way."""
 
-    run: Run
+    run: AgentRun
     skill: str
 
     async def __call__(self, agent: Member, input: Any, *, ephemeral: bool = False, briefing: str = "") -> Any:
@@ -57,13 +57,15 @@ class Composite(Agent[Any, Any]):
         members: Sequence[Member],
         logic: Logic,
         types: tuple[Any, Any],
-        options: Options,
+        options: CompositionOptions,
         structure: Mapping[str, Any] | None = None,
         code: Sequence[object] = (),
     ) -> None:
         """`structure` is what the manifest says of it besides its members, and `code` holds the user's functions."""
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise BuildError(f"{kind} has no option `{min(unknown)}`", suggest(min(unknown), Options.__annotations__))
+        if unknown := options.keys() - CompositionOptions.__annotations__.keys():
+            raise BuildError(
+                f"{kind} has no option `{min(unknown)}`", suggest(min(unknown), CompositionOptions.__annotations__)
+            )
         self._kind, self._members, self._options = kind, tuple(members), options
         for agent, times in Counter(self._placed()).items():
             if times > 1:
@@ -93,7 +95,7 @@ class _Composed(Skill):
         self._structure = {"members": [member.name for member in members], **structure}
         self._users_code = code
 
-    async def _perform(self, run: Run, input: Any) -> Any:
+    async def _perform(self, run: AgentRun, input: Any) -> Any:
         return await self._logic(Members(run, self.name), input)
 
     def _describe(self) -> dict[str, Any]:

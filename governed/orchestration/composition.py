@@ -17,9 +17,9 @@ from governed.guard.interceptors import name_of
 from governed.memory.memory import at_least
 from governed.orchestration.composite import (
     Composite,
+    CompositionOptions,
     Member,
     Members,
-    Options,
     check_members,
     check_takes,
     shared_input,
@@ -44,14 +44,16 @@ class Deliberation(Generic[In, Out]):
 
 
 @overload
-def pipeline(a: Agent[In, A], b: Agent[A, Out], /, **options: Unpack[Options]) -> Agent[In, Out]: ...
-@overload
-def pipeline(a: Agent[In, A], b: Agent[A, B], c: Agent[B, Out], /, **options: Unpack[Options]) -> Agent[In, Out]: ...
+def pipeline(a: Agent[In, A], b: Agent[A, Out], /, **options: Unpack[CompositionOptions]) -> Agent[In, Out]: ...
 @overload
 def pipeline(
-    a: Agent[In, A], b: Agent[A, B], c: Agent[B, C], d: Member, /, *more: Member, **options: Unpack[Options]
+    a: Agent[In, A], b: Agent[A, B], c: Agent[B, Out], /, **options: Unpack[CompositionOptions]
+) -> Agent[In, Out]: ...
+@overload
+def pipeline(
+    a: Agent[In, A], b: Agent[A, B], c: Agent[B, C], d: Member, /, *more: Member, **options: Unpack[CompositionOptions]
 ) -> Agent[In, Any]: ...
-def pipeline(*agents: Member, **options: Unpack[Options]) -> Member:
+def pipeline(*agents: Member, **options: Unpack[CompositionOptions]) -> Member:
     """Each one's output is the next one's input. `a >> b` is the same, without options."""
     check_members("pipeline", agents, 2)
     for earlier, later in pairwise(agents):
@@ -75,14 +77,14 @@ def joined(earlier: Member, later: Member) -> Member:
 
 
 @overload
-def parallel(a: Agent[In, A], b: Agent[In, B], /, **options: Unpack[Options]) -> Agent[In, tuple[A, B]]: ...
+def parallel(a: Agent[In, A], b: Agent[In, B], /, **options: Unpack[CompositionOptions]) -> Agent[In, tuple[A, B]]: ...
 @overload
 def parallel(
-    a: Agent[In, A], b: Agent[In, B], c: Agent[In, C], /, **options: Unpack[Options]
+    a: Agent[In, A], b: Agent[In, B], c: Agent[In, C], /, **options: Unpack[CompositionOptions]
 ) -> Agent[In, tuple[A, B, C]]: ...
 @overload
-def parallel(*agents: Agent[In, Out], **options: Unpack[Options]) -> Agent[In, tuple[Out, ...]]: ...
-def parallel(*agents: Member, **options: Unpack[Options]) -> Member:
+def parallel(*agents: Agent[In, Out], **options: Unpack[CompositionOptions]) -> Agent[In, tuple[Out, ...]]: ...
+def parallel(*agents: Member, **options: Unpack[CompositionOptions]) -> Member:
     """All get the input at once. The output is a tuple of theirs, in order."""
     check_members("parallel", agents, 2)
 
@@ -94,16 +96,20 @@ def parallel(*agents: Member, **options: Unpack[Options]) -> Member:
 
 
 @overload
-def branch(a: Agent[A, X], b: Agent[B, Y], /, **options: Unpack[Options]) -> Agent[A | B, X | Y]: ...
+def branch(a: Agent[A, X], b: Agent[B, Y], /, **options: Unpack[CompositionOptions]) -> Agent[A | B, X | Y]: ...
 @overload
 def branch(
-    a: Agent[A, X], b: Agent[B, Y], c: Agent[C, Z], /, **options: Unpack[Options]
+    a: Agent[A, X], b: Agent[B, Y], c: Agent[C, Z], /, **options: Unpack[CompositionOptions]
 ) -> Agent[A | B | C, X | Y | Z]: ...
 @overload
-def branch(a: Member, b: Member, c: Member, d: Member, /, *more: Member, **options: Unpack[Options]) -> Member: ...
+def branch(
+    a: Member, b: Member, c: Member, d: Member, /, *more: Member, **options: Unpack[CompositionOptions]
+) -> Member: ...
 @overload
-def branch(*cases: Agent[Any, X], otherwise: Agent[str, Y], **options: Unpack[Options]) -> Agent[Any, X | Y]: ...
-def branch(*cases: Member, otherwise: Member | None = None, **options: Unpack[Options]) -> Member:
+def branch(
+    *cases: Agent[Any, X], otherwise: Agent[str, Y], **options: Unpack[CompositionOptions]
+) -> Agent[Any, X | Y]: ...
+def branch(*cases: Member, otherwise: Member | None = None, **options: Unpack[CompositionOptions]) -> Member:
     """The first case whose input type the value has gets it. `otherwise` gets any other value, as text.
 
     It takes the union of the cases' inputs, so `source >> branch(...)` builds only if every output has its case.
@@ -131,7 +137,11 @@ def branch(*cases: Member, otherwise: Member | None = None, **options: Unpack[Op
 
 @overload
 def loop(
-    agent: Agent[A, A], *, max_rounds: int, until: Callable[[A], bool] | None = None, **options: Unpack[Options]
+    agent: Agent[A, A],
+    *,
+    max_rounds: int,
+    until: Callable[[A], bool] | None = None,
+    **options: Unpack[CompositionOptions],
 ) -> Agent[A, A]: ...
 @overload
 def loop(
@@ -140,7 +150,7 @@ def loop(
     max_rounds: int,
     feedback: Callable[[Out], In],
     until: Callable[[Out], bool] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[CompositionOptions],
 ) -> Agent[In, Out]: ...
 def loop(
     agent: Member,
@@ -148,7 +158,7 @@ def loop(
     max_rounds: int,
     feedback: Callable[[Any], Any] | None = None,
     until: Callable[[Any], bool] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[CompositionOptions],
 ) -> Member:
     """Its output, or `feedback` of it, is its next input. If `until` never holds, the run ends as terminated."""
     check_members("loop", [agent], 1)
@@ -179,7 +189,7 @@ def loop(
     return Composite("loop", [agent], logic, types, options, structure, [feedback, until])
 
 
-def wrap(instructor: Agent[In, str], agent: Agent[In, Out], /, **options: Unpack[Options]) -> Agent[In, Out]:
+def wrap(instructor: Agent[In, str], agent: Agent[In, Out], /, **options: Unpack[CompositionOptions]) -> Agent[In, Out]:
     """Both get the input. The instructor's output is added to the agent's instructions."""
     check_members("wrap", [instructor, agent], 2)
     if not assignable(instructor._output.hint, str):
@@ -195,7 +205,7 @@ def wrap(instructor: Agent[In, str], agent: Agent[In, Out], /, **options: Unpack
 
 
 def forum(
-    *members: Agent[In, A], captain: Agent[Deliberation[In, A], Out], **options: Unpack[Options]
+    *members: Agent[In, A], captain: Agent[Deliberation[In, A], Out], **options: Unpack[CompositionOptions]
 ) -> Agent[In, Out]:
     """The members all answer at once, and the captain gives the verdict."""
     check_members("forum", [*members, captain], 2)
@@ -209,7 +219,7 @@ def forum(
     return Composite("forum", [*members, captain], logic, (takes, captain._output.hint), options)
 
 
-def handoff(source: Agent[In, A], target: Agent[A, Out], /, **options: Unpack[Options]) -> Agent[In, Out]:
+def handoff(source: Agent[In, A], target: Agent[A, Out], /, **options: Unpack[CompositionOptions]) -> Agent[In, Out]:
     """The target gets the source's output and nothing of the thread. The ledger has a `run.handoff` entry."""
     check_members("handoff", [source, target], 2)
     check_takes(target, source._output.hint, source.name)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from governed.agent import Skill
-from governed.agent.loop import intercept
-from governed.agent.seam import Run
+from governed.agent.loop.converse import intercept
+from governed.agent.loop.seam import AgentRun
 from governed.guard.interceptors import Substitute
 from governed.memory.compression import Compression, compress
 from governed.models.messages import Message
@@ -15,7 +15,7 @@ from governed.models.model import Model, Request
 
 
 class Dialogue:
-    def __init__(self, run: Run, input: Any) -> None:
+    def __init__(self, run: AgentRun, input: Any) -> None:
         self.run = run
         self.messages: list[Message] = []  # what the model sees, which compression shortens
         self.results: Sequence[Message] = ()  # of the last reply's calls, until they are sent

@@ -11,11 +11,11 @@ from typing import Any, Generic
 from typing_extensions import TypeForm, TypeVar
 
 from governed.agent import Agent, Skill
-from governed.agent.compiling import Policies
-from governed.agent.instructions import Instructions
+from governed.agent.compile.compiler import Policies
+from governed.agent.loop.instructions import Instructions
+from governed.agent.loop.seam import AgentRun
 from governed.agent.result import Stop
-from governed.agent.seam import Run
-from governed.agent.skill import check_fit
+from governed.agent.skills.skill import check_fit
 from governed.agent.typed import Typed
 from governed.errors import BuildError, InputError
 from governed.memory.memory import at_least
@@ -23,7 +23,7 @@ from governed.models.model import Model
 from governed.orchestration.dialogue import Dialogue
 from governed.orchestration.edges import FINISH, START, Edge
 from governed.orchestration.nodes import Node
-from governed.orchestration.steps import Progress, Stepped
+from governed.orchestration.steps import Stepped, StepProgress
 
 In = TypeVar("In", default=str, contravariant=True)
 Out = TypeVar("Out", default=str, covariant=True)
@@ -71,18 +71,18 @@ class Graph(Stepped, Node[In, Out], Generic[In, Out]):
         """The graph as a Mermaid flowchart, with its subgraphs opened."""
         return "\n    ".join(["flowchart TD", *self._drawn("n")]) + "\n"
 
-    async def _perform(self, run: Run, input: Any) -> Any:
-        progress = Progress(Dialogue(run, input))
+    async def _perform(self, run: AgentRun, input: Any) -> Any:
+        progress = StepProgress(Dialogue(run, input))
         output = await self._walk(progress, input)
         progress.dialogue.finish(output)
         return output
 
-    async def _visit(self, progress: Progress, graph: Stepped, input: Any) -> Any:
+    async def _visit(self, progress: StepProgress, graph: Stepped, input: Any) -> Any:
         placed = progress.dialogue.run.agent._skills[f"{graph.name}.{self.name}"]
         assert isinstance(placed, Graph)
         return await placed._walk(progress, input)
 
-    async def _walk(self, progress: Progress, input: Any) -> Any:
+    async def _walk(self, progress: StepProgress, input: Any) -> Any:
         node, value = self._follow(START, self._input.check(input))
         for _ in range(self._max_visits):
             if node is FINISH:

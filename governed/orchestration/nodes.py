@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar, overload
 
-from governed.agent.compiling import check_name
+from governed.agent.compile.compiler import check_name
 from governed.agent.functions import Function
 from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.memory.compression import Compression, WholeHistory
 from governed.models.messages import Message
-from governed.orchestration.steps import Progress, StepContext, Stepped
+from governed.orchestration.steps import StepContext, Stepped, StepProgress
 
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)
 A = TypeVar("A")
 B = TypeVar("B")
-Visit = Callable[[Progress, Stepped, Any], Awaitable[Any]]
+Visit = Callable[[StepProgress, Stepped, Any], Awaitable[Any]]
 
 
 class Node(Generic[In, Out]):
@@ -34,7 +34,7 @@ class Node(Generic[In, Out]):
     def name(self) -> str:
         raise NotImplementedError
 
-    async def _visit(self, progress: Progress, graph: Stepped, input: Any) -> Any:
+    async def _visit(self, progress: StepProgress, graph: Stepped, input: Any) -> Any:
         raise NotImplementedError
 
     def _node_code(self) -> Iterable[object]:
@@ -59,7 +59,7 @@ class Step(Node[Any, Any]):
     def name(self) -> str:
         return self.label
 
-    async def _visit(self, progress: Progress, graph: Stepped, input: Any) -> Any:
+    async def _visit(self, progress: StepProgress, graph: Stepped, input: Any) -> Any:
         return await self.visit(progress, graph, self._input.check(input))
 
     def _node_code(self) -> Iterable[object]:
@@ -87,7 +87,7 @@ def node(function: Callable[..., Any], /, *, name: str = "") -> Node[Any, Any]:
         )
     output = Typed(work.returns, f"the output of node {name}")
 
-    async def visit(progress: Progress, graph: Stepped, input: Any) -> Any:
+    async def visit(progress: StepProgress, graph: Stepped, input: Any) -> Any:
         context = progress.context(graph)
         return await progress.checkpointed(f"node {name}", output, context, partial(work, context, input))
 
@@ -97,7 +97,7 @@ def node(function: Callable[..., Any], /, *, name: str = "") -> Node[Any, Any]:
 def ask_model(name: str = "ask_model", *, tools: bool = True) -> Node[str, Message]:
     """Says its input to the model, and gives the reply. The graph's tools are on offer unless `tools` is False."""
 
-    async def visit(progress: Progress, graph: Stepped, text: str) -> Message:
+    async def visit(progress: StepProgress, graph: Stepped, text: str) -> Message:
         await progress.dialogue.say(Message("user", text))
         return await progress.dialogue.reply(graph, graph._model, tools)
 
@@ -107,7 +107,7 @@ def ask_model(name: str = "ask_model", *, tools: bool = True) -> Node[str, Messa
 def run_tools(name: str = "run_tools") -> Node[Message, list[Message]]:
     """Makes a reply's calls through the guard, and gives a message with the result of each."""
 
-    async def visit(progress: Progress, graph: Stepped, reply: Message) -> list[Message]:
+    async def visit(progress: StepProgress, graph: Stepped, reply: Message) -> list[Message]:
         progress.dialogue.results = results = await progress.dialogue.run.answer(graph.name, reply.calls)
         return list(results)
 
@@ -117,7 +117,7 @@ def run_tools(name: str = "run_tools") -> Node[Message, list[Message]]:
 def send_results(name: str = "send_results") -> Node[list[Message], Message]:
     """Gives the model those results, and gives its reply."""
 
-    async def visit(progress: Progress, graph: Stepped, results: list[Message]) -> Message:
+    async def visit(progress: StepProgress, graph: Stepped, results: list[Message]) -> Message:
         await progress.dialogue.say(*results)
         return await progress.dialogue.reply(graph, graph._model, tools=True)
 
@@ -127,7 +127,7 @@ def send_results(name: str = "send_results") -> Node[list[Message], Message]:
 def compress_history(compression: Compression | None = None, name: str = "compress_history") -> Node[Any, Any]:
     """Puts a summary in place of the messages so far, and passes its input on."""
 
-    async def visit(progress: Progress, graph: Stepped, input: Any) -> Any:
+    async def visit(progress: StepProgress, graph: Stepped, input: Any) -> Any:
         await progress.dialogue.compress(compression or WholeHistory(), graph._model)
         return input
 

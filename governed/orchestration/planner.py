@@ -12,12 +12,12 @@ from typing import Any, Generic, Literal
 from typing_extensions import TypeForm
 
 from governed.agent import Agent
-from governed.agent.compiling import Policies
+from governed.agent.compile.compiler import Policies
 from governed.agent.functions import Function
-from governed.agent.instructions import Instructions
+from governed.agent.loop.instructions import Instructions
+from governed.agent.loop.seam import AgentRun
 from governed.agent.result import Stop
-from governed.agent.seam import Run
-from governed.agent.skill import check_fit
+from governed.agent.skills.skill import check_fit
 from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.formats.canonical import exact
@@ -26,7 +26,7 @@ from governed.memory.memory import at_least
 from governed.models.model import Model
 from governed.orchestration.dialogue import Dialogue
 from governed.orchestration.search import Action, Goal, Problem, S
-from governed.orchestration.steps import Progress, StepContext, Stepped
+from governed.orchestration.steps import StepContext, Stepped, StepProgress
 from governed.policy.verdict import Verdict
 from governed.tools.threads import in_thread
 
@@ -97,7 +97,7 @@ class Planner(Stepped, Generic[S]):
         self._on_stuck = Function(on_stuck, f"planner {name}: on_stuck") if on_stuck else None
         self._rescued = Typed(self._problem.states.hint | None, f"what on_stuck of {name} returned")
 
-    async def _perform(self, run: Run, input: Any) -> Any:
+    async def _perform(self, run: AgentRun, input: Any) -> Any:
         return await _Pursuit(self, run, input).pursue()
 
     def _check(self, agent: Agent[Any, Any]) -> None:
@@ -120,10 +120,10 @@ class Planner(Stepped, Generic[S]):
 class _Pursuit:
     """One run of a planner."""
 
-    def __init__(self, planner: Planner[Any], run: Run, input: Any) -> None:
+    def __init__(self, planner: Planner[Any], run: AgentRun, input: Any) -> None:
         self._planner, self._problem, self._run = planner, planner._problem, run
         self._states, self._bounds = planner._problem.states, planner._bounds
-        self._progress = Progress(Dialogue(run, input))
+        self._progress = StepProgress(Dialogue(run, input))
         self._key = self._states.text(self._states.check(input))  # the present state
         self._done: list[str] = []
         self._cost = 0.0

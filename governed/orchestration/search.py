@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, Generic, Literal, TypeVar
 
 from governed import limits
-from governed.agent.compiling import check_name
+from governed.agent.compile.compiler import check_name
 from governed.agent.typed import Typed
 from governed.errors import BuildError, InputError
 from governed.guard.outcome import Outcome

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 from typing_extensions import TypeForm
 
 from governed.agent import Skill
-from governed.agent.output import RETRIES, correction, decoded
+from governed.agent.loop.typed_answers import RETRIES, correction, decoded
 from governed.agent.typed import Typed
 from governed.errors import BuildError, InputError
 from governed.models.messages import Message
@@ -37,7 +37,7 @@ class Stepped(Skill):
 
 
 @dataclass(slots=True)
-class Progress:
+class StepProgress:
     """One run's way through such a skill."""
 
     dialogue: Dialogue
@@ -80,7 +80,7 @@ class Progress:
 class StepContext(Context[Deps]):
     """The context of a node or an action. `call` and `run` work as they do in a skill's function."""
 
-    _at: tuple[Progress, Stepped] = field(repr=False)
+    _at: tuple[StepProgress, Stepped] = field(repr=False)
     _had_effects: bool = field(default=False, repr=False)
     _was_denied: bool = field(default=False, repr=False)
 

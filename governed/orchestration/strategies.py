@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any, TypedDict, Unpack
 
-from governed.agent.compiling import Policies
-from governed.agent.instructions import Instructions
+from governed.agent.compile.compiler import Policies
+from governed.agent.loop.instructions import Instructions
 from governed.memory.memory import at_least
 from governed.models.messages import Message
 from governed.models.model import Model
 from governed.orchestration.edges import FINISH, START, edge, on_tool_call, text_of
 from governed.orchestration.graph import Graph
 from governed.orchestration.nodes import Step, ask_model, run_tools, send_results
-from governed.orchestration.steps import Progress, Stepped
+from governed.orchestration.steps import Stepped, StepProgress
 
 _THINK = "Think about the task and about what you have learnt so far, and say what to do next."
 _ACT = "Go on: call a tool, or give the final answer."
 
 
-class Options(TypedDict, total=False):
+class GraphOptions(TypedDict, total=False):
     description: str
     instructions: Instructions
     tools: object
@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
     model: Model
 
 
-def chat(name: str = "chat", **options: Unpack[Options]) -> Graph[str, str]:
+def chat(name: str = "chat", **options: Unpack[GraphOptions]) -> Graph[str, str]:
     """Ask the model and make its calls, until it answers in text."""
     ask, run, send = ask_model(), run_tools(), send_results()
     edges = [edge(START, ask), edge(run, send)]
@@ -35,15 +35,15 @@ def chat(name: str = "chat", **options: Unpack[Options]) -> Graph[str, str]:
     return Graph(name, edges, **options)
 
 
-def react(name: str = "react", *, reasoning_interval: int = 1, **options: Unpack[Options]) -> Graph[str, str]:
+def react(name: str = "react", *, reasoning_interval: int = 1, **options: Unpack[GraphOptions]) -> Graph[str, str]:
     """The model reasons with no tool on offer: at the start, and after each `reasoning_interval` rounds of calls."""
     at_least(1, reasoning_interval=reasoning_interval)
 
-    async def begin(progress: Progress, graph: Stepped, task: str) -> list[Message]:
+    async def begin(progress: StepProgress, graph: Stepped, task: str) -> list[Message]:
         progress.state[f"{graph.name}.rounds"] = 0
         return [Message("user", task)]
 
-    async def reason(progress: Progress, graph: Stepped, news: list[Message]) -> list[Message]:
+    async def reason(progress: StepProgress, graph: Stepped, news: list[Message]) -> list[Message]:
         rounds = progress.state[f"{graph.name}.rounds"]
         progress.state[f"{graph.name}.rounds"] += 1
         if rounds % reasoning_interval:

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from governed.formats.text import quoted
-from governed.policy.facts import Facts, PathFact, UrlFact, Value
+from governed.policy.facts import CallFacts, PathFact, UrlFact, Value
 from governed.policy.layer import Layer
-from governed.policy.paths import Location, Site
+from governed.policy.paths import Location, Workspace
+from governed.policy.regions import labels_in_reach
 from governed.policy.rules import Rules
-from governed.policy.spans import labels_in_reach
 from governed.policy.verdict import Verdict
 
 DENY, ASK, ALLOW = Verdict.DENY, Verdict.ASK, Verdict.ALLOW
@@ -43,7 +43,7 @@ class Decision:
         return f"The rule is {self.rule}, in {where}."
 
 
-def decide(rules: Rules, facts: Facts) -> Decision:
+def decide(rules: Rules, facts: CallFacts) -> Decision:
     """The lowest verdict that any layer gives."""
     # 1. Skills are what grant tools.
     if not rules.granted:
@@ -59,7 +59,7 @@ def decide(rules: Rules, facts: Facts) -> Decision:
     public_only = False
     carried: frozenset[str] = frozenset()
     for path in facts.paths:
-        if (allowed := decide_path(rules, facts.site, path)).verdict is DENY:
+        if (allowed := decide_path(rules, facts.workspace, path)).verdict is DENY:
             return allowed
         carried |= allowed.labels
     for url in facts.urls:
@@ -86,7 +86,7 @@ def decide(rules: Rules, facts: Facts) -> Decision:
     decision.labels = carried | rules.tool_labels
     if rules.sandbox and rules.path_labels:  # these count inside the sandbox: see `flow_inside`
         system = tuple(rules.sandbox["system"])
-        decision.labels |= labels_in_reach(rules.process_layers, rules.layers, facts.site, system)
+        decision.labels |= labels_in_reach(rules.process_layers, rules.layers, facts.workspace, system)
     decision.public_only = public_only
     return decision
 
@@ -98,26 +98,26 @@ def not_granted(rules: Rules) -> Decision:
     return Decision(DENY, f"skills.{rules.skill}.tools", f"Skill {rules.skill} doesn't have {rules.tool}. {offer}")
 
 
-def decide_path(rules: Rules, site: Site, path: PathFact) -> Decision:
+def decide_path(rules: Rules, workspace: Workspace, path: PathFact) -> Decision:
     """One path alone. Grants see it resolved; denies and labels see it as given too, and ignore case."""
-    access, shown = path.access, site.shorten(path.resolved)
-    folded: list[Location] = [site.locate(path.resolved, folded=True)]
+    access, shown = path.access, workspace.shorten(path.resolved)
+    folded: list[Location] = [workspace.locate(path.resolved, folded=True)]
     if path.given == path.resolved:
         subject = quoted(shown)
     else:
-        subject = f"{quoted(site.shorten(path.given))}, which points to {quoted(shown)},"
-        folded.append(site.locate(path.given, folded=True))
+        subject = f"{quoted(workspace.shorten(path.given))}, which points to {quoted(shown)},"
+        folded.append(workspace.locate(path.given, folded=True))
     subject = f"Reading {subject}" if access == "read" else f"Writing {subject}"
 
     for location in folded:
-        if site.protects(access, location[0]):
+        if workspace.protects(access, location[0]):
             return Decision(DENY, "protected", f"{subject} is never allowed: it is one of the runtime's own files.")
         for layer in rules.layers:
             if layer.path_denies and (pattern := layer.path_denies.match(location)):
                 reason = f"{subject} is denied by {quoted(pattern)}. {_offer(access, _path_grants(rules, access))}"
                 return Decision(DENY, f"filesystem.deny {pattern}", reason, layer)
 
-    location = site.locate(path.resolved, folded=False)
+    location = workspace.locate(path.resolved, folded=False)
     decision = None
     for layer in rules.layers:
         if (grants := layer.path_grants.get(access)) is None:
@@ -153,7 +153,7 @@ def decide_url(rules: Rules, url: UrlFact) -> Decision:
     return decision or Decision(DENY, "network.allow", f"{subject} isn't granted. {_offer('reach', ())}")
 
 
-def decide_connection(rules: Rules, facts: Facts) -> Decision:
+def decide_connection(rules: Rules, facts: CallFacts) -> Decision:
     """One connection of a sandboxed process, whose call was allowed."""
     decision = decide_url(Rules(rules.skill, rules.tool, {}, (), rules.process_layers), facts.urls[0])
     if decision.verdict is DENY:
@@ -183,7 +183,7 @@ def _decide_command(rules: Rules, command: Value) -> Decision:
     return decision or Decision(DENY, "commands", f"That command isn't granted. {_offer('run', ())}")
 
 
-def _restriction(rules: Rules, facts: Facts, carried: frozenset[str]) -> Decision | None:
+def _restriction(rules: Rules, facts: CallFacts, carried: frozenset[str]) -> Decision | None:
     """A denial if there is one, else a question if there is one."""
     found: list[Decision] = []
     for limit in rules.call_limits:
@@ -219,7 +219,7 @@ def _restriction(rules: Rules, facts: Facts, carried: frozenset[str]) -> Decisio
     return min(found, key=lambda decision: decision.verdict.rank) if found else None
 
 
-def effects_of(rules: Rules, facts: Facts) -> set[str]:
+def effects_of(rules: Rules, facts: CallFacts) -> set[str]:
     """What the call does to the world, as flows name it."""
     effects = set(rules.effects)
     if facts.urls:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from governed.formats.node import Node, Place
+from governed.formats.node import DocumentNode, Place
 from governed.policy.verdict import Verdict
 
 
@@ -22,12 +22,12 @@ class Example:
     input: str  # what the user typed
 
 
-def read_examples(policy: Node) -> tuple[Example, ...]:
+def read_examples(policy: DocumentNode) -> tuple[Example, ...]:
     section = policy.mapping().get("examples")
     return tuple(map(_example, section.items())) if section else ()
 
 
-def _example(node: Node) -> Example:
+def _example(node: DocumentNode) -> Example:
     optional = ("arguments", "skill", "principal", "labels", "input")
     keys = node.mapping(("tool", "expect", *optional), required=("tool", "expect"))
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from governed.formats.canonical import exact
 from governed.policy.network import Address
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 
 Scalar = str | Decimal | bool | None
 ACCESS = {"read_path": "read", "write_path": "write"}  # by an argument's mark
@@ -49,8 +49,8 @@ class Value:
 
 
 @dataclass(slots=True)
-class Facts:
-    site: Site
+class CallFacts:
+    workspace: Workspace
     paths: tuple[PathFact, ...] = ()
     urls: tuple[UrlFact, ...] = ()
     commands: tuple[Value, ...] = ()  # each an argument vector, which `holds` the patterns that it matches
@@ -95,9 +95,9 @@ class Facts:
         return record
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], site: Site) -> Facts:
+    def from_record(cls, record: Mapping[str, Any], workspace: Workspace) -> CallFacts:
         return cls(
-            site,
+            workspace,
             tuple(
                 PathFact(item["argument"], item["access"], item.get("given", item["path"]), item["path"])
                 for item in record.get("paths", ())

@@ -15,14 +15,14 @@ from uuid import UUID
 
 from governed import limits
 from governed.policy.arguments import Constraint, as_number
-from governed.policy.facts import ACCESS, Facts, PathFact, UrlFact, Value
-from governed.policy.fields import Found, replace_at, values_at
+from governed.policy.facts import ACCESS, CallFacts, PathFact, UrlFact, Value
 from governed.policy.network import METHODS, Address
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
 from governed.policy.provenance import occurs
 from governed.policy.rules import Rules
 from governed.policy.shape import Shape
+from governed.policy.value_search import Found, replace_at, values_at
 
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _IS_WINDOWS = os.name == "nt"
@@ -35,8 +35,10 @@ _SHORT_NAME = re.compile(r"/[^/.~]{1,6}~\d{1,6}(?:\.[^/.]{1,3})?(?:/|$)")
 Sources = Mapping[str, Sequence[str]]  # the texts that `from:` may trust, under "user" or a tool's name
 
 
-def site_at(workspace: str | os.PathLike[str], unreadable: Iterable[str] = (), unwritable: Iterable[str] = ()) -> Site:
-    return Site(real(workspace), real(os.path.expanduser("~")), map(real, unreadable), map(real, unwritable))
+def workspace_at(
+    root: str | os.PathLike[str], unreadable: Iterable[str] = (), unwritable: Iterable[str] = ()
+) -> Workspace:
+    return Workspace(real(root), real(os.path.expanduser("~")), map(real, unreadable), map(real, unwritable))
 
 
 def real(path: str | os.PathLike[str]) -> str:
@@ -46,16 +48,16 @@ def real(path: str | os.PathLike[str]) -> str:
 def gather(
     rules: Rules,
     arguments: dict[str, Any],
-    site: Site,
+    workspace: Workspace,
     principal: Principal | None = None,
     sources: Sources | None = None,
     shape: Shape | None = None,
-) -> tuple[Facts, dict[str, Any]]:
+) -> tuple[CallFacts, dict[str, Any]]:
     """The facts, without counts or labels, and the arguments as the executor must get them.
 
     `shape` is the executor's own, where validation makes more of the arguments than JSON data.
     """
-    facts, shape = Facts(site), shape or rules.shape
+    facts, shape = CallFacts(workspace), shape or rules.shape
     values = {}
     name = ""
     try:
@@ -71,17 +73,17 @@ def gather(
     return facts, arguments
 
 
-def resolve(path: str, site: Site) -> tuple[str, str]:
+def resolve(path: str, workspace: Workspace) -> tuple[str, str]:
     """A path as given and as resolved, both absolute. Raises `ValueError`."""
     if len(path) > limits.PATH_CHARACTERS:
         raise ValueError(f"its length {limits.over('PATH_CHARACTERS')}")
     if _UNSAFE.search(path):
         raise ValueError("it holds a control character")
     if path == "~" or path.startswith("~/"):
-        path = site.home + path[1:]
+        path = workspace.home + path[1:]
     if _IS_WINDOWS and _has_windows_alias(path):
         raise ValueError("Windows would read it as another name, a stream or a device")
-    joined = os.path.join(site.workspace, path)
+    joined = os.path.join(workspace.root, path)
     given = os.path.normpath(joined).replace(os.sep, "/")
     if not _IS_WINDOWS and ".." not in path and not _has_link(given):
         return given, given
@@ -114,11 +116,11 @@ def _has_link(path: str) -> bool:
     return path.startswith("//")
 
 
-def _gather_resource(rules: Rules, shape: Shape, facts: Facts, arguments: dict[str, Any], name: str) -> Any:
+def _gather_resource(rules: Rules, shape: Shape, facts: CallFacts, arguments: dict[str, Any], name: str) -> Any:
     def path(value: Any) -> Any:
         if not isinstance(value, (str, PurePath)):
             raise ValueError("it isn't a path")
-        given, resolved = resolve(os.fspath(value), facts.site)
+        given, resolved = resolve(os.fspath(value), facts.workspace)
         facts.paths += tuple(PathFact(name, access, given, resolved) for access in accesses)
         return resolved if isinstance(value, str) else Path(resolved)
 

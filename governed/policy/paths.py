@@ -45,16 +45,16 @@ class PathPattern:
         return cls(pattern.anchor, globs.beneath(pattern.segments)) if deny else pattern
 
 
-class Site:
+class Workspace:
     """Where a run takes place. All paths are absolute, resolved, and written with `/`."""
 
-    def __init__(self, workspace: str, home: str, unreadable: Iterable[str] = (), unwritable: Iterable[str] = ()):
-        self.workspace = workspace
+    def __init__(self, root: str, home: str, unreadable: Iterable[str] = (), unwritable: Iterable[str] = ()):
+        self.root = root
         self.home = home
         self.unreadable = tuple(sorted(set(unreadable)))
         self.unwritable = tuple(sorted({*unwritable, *self.unreadable}))
-        self._roots = names_of(workspace), names_of(home)
-        self._folded_roots = names_of(workspace, folded=True), names_of(home, folded=True)
+        self._roots = names_of(root), names_of(home)
+        self._folded_roots = names_of(root, folded=True), names_of(home, folded=True)
         self._protected = {"read": _by_length(self.unreadable), "write": _by_length(self.unwritable)}
 
     def locate(self, path: str, *, folded: bool) -> Location:
@@ -71,7 +71,7 @@ class Site:
 
     def shorten(self, path: str) -> str:
         """The path as a person would write it: relative, when it is inside the workspace."""
-        return "." if path == self.workspace else path.removeprefix(self.workspace.rstrip("/") + "/")
+        return "." if path == self.root else path.removeprefix(self.root.rstrip("/") + "/")
 
 
 # One path as names from the root, from the workspace and from home; None where it lies outside.

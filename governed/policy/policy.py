@@ -8,9 +8,9 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.policy.examples import Example, read_examples
-from governed.policy.reading import Data, Places, read_policy
+from governed.policy.policy_file import Data, Places, read_policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,14 +34,14 @@ class Policy:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Policy:
         """Read the same keys from Python data."""
-        return cls._from_node(Node.of(data, "policy"))
+        return cls._from_node(DocumentNode.of(data, "policy"))
 
     def to_dict(self) -> dict[str, Any]:
         """The normal form, which `from_dict` reads back."""
         return {"version": 1, **deepcopy(self._data)}
 
     @classmethod
-    def _from_node(cls, node: Node, file: str | None = None) -> Policy:
+    def _from_node(cls, node: DocumentNode, file: str | None = None) -> Policy:
         if "version" in node.mapping():
             node.require_version("policy")
         data, places = read_policy(node, ("version", "$schema", "examples"))

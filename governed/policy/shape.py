@@ -131,7 +131,7 @@ def shape_of(schema: Mapping[str, Any]) -> Shape:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Position:
     """One alternative, and how to get there."""
 
     names: tuple[str, ...]
@@ -144,12 +144,14 @@ class Place:
         return ".".join(self.names)
 
 
-def places(shape: Shape) -> Iterator[Place]:
+def places(shape: Shape) -> Iterator[Position]:
     """Every alternative at every depth. A type that contains itself is entered once more, and no further."""
 
-    def visit(shape: Shape, names: tuple[str, ...], keys: tuple[str, ...], entered: tuple[str, ...]) -> Iterator[Place]:
+    def visit(
+        shape: Shape, names: tuple[str, ...], keys: tuple[str, ...], entered: tuple[str, ...]
+    ) -> Iterator[Position]:
         for option in shape:
-            yield Place(names, keys, option, bool(entered))
+            yield Position(names, keys, option, bool(entered))
             match option:
                 case Recursion(name) if name not in entered:
                     yield from visit(option.shape, names, keys, (*entered, name))

@@ -1,10 +1,10 @@
 """Runs: starting, streaming, pausing and resuming them, and the state that outlives them."""
 
+from governed.runtime.approvals.terminal import ask_on_terminal
 from governed.runtime.default import run, run_sync
+from governed.runtime.dry_run.replay import Difference, Replay
 from governed.runtime.handle import Handle
 from governed.runtime.quotas import Quota
-from governed.runtime.replay import Difference, Replay
 from governed.runtime.runtime import Runtime
-from governed.runtime.terminal import ask_on_terminal
 
 __all__ = ["Difference", "Handle", "Quota", "Replay", "Runtime", "ask_on_terminal", "run", "run_sync"]

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import AsyncGenerator, Generator
 from typing import Any, Generic
 
-from governed.agent.events import Event
 from governed.agent.result import Out, Result
+from governed.agent.run_events import Event
 
 
 class Handle(Generic[Out]):

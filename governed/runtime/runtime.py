@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from governed.agent import Agent, Result
-from governed.agent.events import Event
+from governed.agent.run_events import Event
 from governed.errors import InputError, RefusedError, missing_extra, suggest
 from governed.formats.text import inert
 from governed.guard import Approval, ApprovalRequest, Guard
@@ -19,20 +19,20 @@ from governed.ledger import Ledger
 from governed.manifest import Manifest
 from governed.models.messages import Message
 from governed.policy.principal import Principal
+from governed.runtime.approvals.broker import ApprovalBroker, Approver
 from governed.runtime.blocking import wait_for
-from governed.runtime.desk import Approver, Desk
-from governed.runtime.guarding import guarding
+from governed.runtime.dry_run.replay import Replay, replay
+from governed.runtime.engine.guard_alone import guarding
+from governed.runtime.engine.listeners import Listener, broadcaster, listeners_of
+from governed.runtime.engine.root import Root, check_resumable, recover
+from governed.runtime.engine.scheduler import RunScheduler
+from governed.runtime.engine.tree import Tree
+from governed.runtime.engine.workspaces import FOLDER, Workspaces
 from governed.runtime.handle import Handle, Stream
-from governed.runtime.listeners import Listener, broadcaster, listeners_of
-from governed.runtime.local import LocalStore
-from governed.runtime.past import Past
 from governed.runtime.quotas import Accounts, PrincipalAccount, Quota
-from governed.runtime.replay import Replay, replay
-from governed.runtime.root import Root, check_resumable, recover
-from governed.runtime.sites import FOLDER, Sites
-from governed.runtime.store import Row, Store
-from governed.runtime.traffic import Traffic
-from governed.runtime.tree import Tree
+from governed.runtime.state.journal_state import JournalState
+from governed.runtime.state.sqlite.store import SqliteStore
+from governed.runtime.state.store import Row, Store
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -78,13 +78,13 @@ class Runtime:
         files = [os.path.abspath(each) for each in pins if not isinstance(each, Manifest)]
         hashes = {(each if isinstance(each, Manifest) else Manifest.load(each)).hash for each in pins}
         self._pinned = None if manifests is None else hashes
-        self._sites = Sites([*self.ledger._secrets(), *self._store.secrets()], [str(self.ledger.folder), *files])
-        self._desk = Desk(self._store, approver)
+        self._sites = Workspaces([*self.ledger._secrets(), *self._store.secrets()], [str(self.ledger.folder), *files])
+        self._desk = ApprovalBroker(self._store, approver)
         self._listeners = [listeners] if callable(listeners) else list(listeners)
         self._concurrency = concurrency
         self._accounts = quota and Accounts(quota)
         self._keep_journals = keep_journals
-        self._traffic: dict[asyncio.AbstractEventLoop, Traffic] = {}
+        self._traffic: dict[asyncio.AbstractEventLoop, RunScheduler] = {}
         self._closed = False
 
     async def run(self, agent: Agent[In, Out], input: In, **options: Unpack[RunOptions]) -> Result[Out]:
@@ -116,9 +116,9 @@ class Runtime:
 
     async def replay(self, agent: Agent[Any, Any], run_id: str, *, deps: Any = None) -> Replay:
         """Where a run whose journal was kept would differ under this agent. No model is asked, and no tool is run."""
-        past = Past.read(run_id, await self._store.read_journal(run_id))
+        past = JournalState.read(run_id, await self._store.read_journal(run_id))
         self._check(agent, past.header["skill"])
-        tree = self._tree(agent, Past(run_id), options_of(past.header) | {"deps": deps}, None)
+        tree = self._tree(agent, JournalState(run_id), options_of(past.header) | {"deps": deps}, None)
         return await replay(replace(tree, account=None), past, agent)  # nothing runs, so nothing is charged
 
     def guard(
@@ -133,7 +133,9 @@ class Runtime:
     ) -> AbstractAsyncContextManager[Guard]:
         """The guard alone, as one run, for someone else's loop. `input` is what the user typed, for `from: user`."""
         self._check(agent, skill)
-        tree = self._tree(agent, Past(new_id()), {"principal": principal, "deps": deps, "workspace": workspace}, None)
+        tree = self._tree(
+            agent, JournalState(new_id()), {"principal": principal, "deps": deps, "workspace": workspace}, None
+        )
         return guarding(tree, agent, skill, input)
 
     def cancel(self, run_id: str) -> bool:
@@ -205,15 +207,15 @@ class Runtime:
             message = f"{agent.name} compiles to the manifest {agent.manifest().hash}, which isn't a pinned one"
             raise RefusedError(message, "See what changed with `governed manifest verify`.")
 
-    def _here(self) -> Traffic:
+    def _here(self) -> RunScheduler:
         loop = asyncio.get_running_loop()
         if loop not in self._traffic:
             for closed in [each for each in list(self._traffic) if each.is_closed()]:
                 self._traffic.pop(closed, None)
-            self._traffic[loop] = Traffic(self._store, self._concurrency)
+            self._traffic[loop] = RunScheduler(self._store, self._concurrency)
         return self._traffic[loop]
 
-    def _tree(self, agent: Agent[Any, Any], past: Past, options: RunOptions, stream: Stream | None) -> Tree:
+    def _tree(self, agent: Agent[Any, Any], past: JournalState, options: RunOptions, stream: Stream | None) -> Tree:
         principal, thread, traffic = options.get("principal"), options.get("thread"), self._here()
         check_owner(principal, thread)
         site = self._sites.site(agent, options.get("workspace") or self._workspace)
@@ -242,7 +244,7 @@ class Runtime:
         if unknown := options.keys() - RunOptions.__annotations__.keys():
             raise InputError(f"a run has no option `{min(unknown)}`", suggest(min(unknown), RunOptions.__annotations__))
         self._check(agent, skill := options.get("skill"))
-        tree = self._tree(agent, Past(new_id()), options, stream)
+        tree = self._tree(agent, JournalState(new_id()), options, stream)
         root = self._root(tree, agent, agent._input.check(input), skill)
         if tree.account:
             tree.account.admit()
@@ -275,7 +277,7 @@ class Runtime:
     async def _resume(self, agent: Agent[Any, Any], run_id: str, deps: Any, accept: str | None) -> Result[Any]:
         journal, rows = await self._store.claim_journal(run_id)
         try:
-            past = Past.read(run_id, rows)
+            past = JournalState.read(run_id, rows)
             check_resumable(past, agent, accept)
             header = past.header
             self._check(agent, header["skill"])
@@ -291,12 +293,12 @@ class Runtime:
 
 def open_store(state: PathName | None) -> Store:
     if not is_url(state):
-        return LocalStore(state or os.path.join(FOLDER, "state"))
-    from governed.runtime.postgres.address import Address
+        return SqliteStore(state or os.path.join(FOLDER, "state"))
+    from governed.runtime.state.postgres.url import DatabaseUrl
 
-    address = Address(str(state))
+    address = DatabaseUrl(str(state))
     try:
-        from governed.runtime.postgres.store import PostgresStore
+        from governed.runtime.state.postgres.store import PostgresStore
     except ModuleNotFoundError:
         raise missing_extra("postgres", "state in PostgreSQL") from None
     return PostgresStore(address)
@@ -310,7 +312,7 @@ def is_url(state: PathName | None) -> bool:
 def _kind_of_root(store: Store) -> type[Root]:
     if not store.shared:
         return Root
-    from governed.runtime.handover import SharedRoot
+    from governed.runtime.engine.handover import SharedRoot
 
     return SharedRoot
 

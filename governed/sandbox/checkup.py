@@ -11,7 +11,7 @@ from pathlib import Path
 
 from governed.policy.decide import DENY, Decision
 from governed.policy.facts import UrlFact
-from governed.policy.gather import site_at
+from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
 from governed.sandbox.machine import NotStarted, launcher
 from governed.sandbox.process import Sandbox, start
@@ -39,7 +39,7 @@ async def checkup() -> list[Check]:
     try:
         found = launcher()
         with tempfile.TemporaryDirectory() as folder:
-            sandbox = Sandbox((Layer("checkup", _POLICY),), site_at(folder), terms_of({}))
+            sandbox = Sandbox((Layer("checkup", _POLICY),), workspace_at(folder), terms_of({}))
             files, network = await _holds_files(sandbox), await _holds_network(sandbox)
     except NotStarted as error:
         return [Check("sandbox", False, error.message, error.advice)]
@@ -54,7 +54,7 @@ async def checkup() -> list[Check]:
 
 async def _holds_files(sandbox: Sandbox) -> bool:
     for name in ("granted.txt", "other"):
-        Path(sandbox.site.workspace, name).write_text(name)
+        Path(sandbox.workspace.root, name).write_text(name)
     async with start(["cat", "granted.txt", "other"], sandbox) as process:
         return await process.stdout.read() == b"granted.txt"
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from governed import limits
 from governed.formats.text import quoted
 from governed.sandbox import filters, kernel
-from governed.sandbox.files import Files
+from governed.sandbox.file_calls import Files
 from governed.sandbox.machine import Launcher, NotStarted, refusal
 from governed.sandbox.process import LINE_BYTES, Process, Sandbox
 from governed.sandbox.supervising import Supervisor
@@ -45,7 +45,7 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
         )
         environment = {**sandbox.environment(), **variables, "TMPDIR": scratch}
         memory = sandbox.terms["memory_mib"] * limits.MIB
-        request = (path, [*map(os.fsencode, argv)], environment, sandbox.site.workspace, memory, program)
+        request = (path, [*map(os.fsencode, argv)], environment, sandbox.workspace.root, memory, program)
 
         # 2. Send them, with the far end of each pipe.
         with ExitStack() as sent:
@@ -129,7 +129,7 @@ class _Keeper:
 
 
 def _survey(sandbox: Sandbox) -> tuple[Survey, list[str]]:
-    survey = Survey(sandbox.layers, sandbox.site, may_write=sandbox.may_write)
+    survey = Survey(sandbox.layers, sandbox.workspace, may_write=sandbox.may_write)
     return survey, survey.system([*existing(tuple(sandbox.terms["system"])), *map(os.path.realpath, sandbox.code)])
 
 

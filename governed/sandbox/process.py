@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Protocol
 from governed import limits
 from governed.formats.text import quoted
 from governed.policy.layer import Layer, variables_of
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.sandbox.machine import NotStarted, launcher
 from governed.sandbox.settings import PROGRAM_FOLDERS, UNCONFINED, Terms, search_path
 
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Sandbox:
-    """All that a program may reach. It starts in the site's workspace."""
+    """All that a program may reach. It starts in the workspace."""
 
     layers: tuple[Layer, ...]
-    site: Site
+    workspace: Workspace
     terms: Terms  # from the manifest; see `settings.terms_of`
     admit: Admit | None = None  # without it there is no network, whatever the layers grant
     may_write: bool = True
@@ -70,13 +70,13 @@ def start(argv: Sequence[str], sandbox: Sandbox) -> AbstractAsyncContextManager[
 
     from governed.sandbox.confining import confined
 
-    return confined(ready, _program(argv[0], search_path(sandbox.terms), sandbox.site), argv, sandbox)
+    return confined(ready, _program(argv[0], search_path(sandbox.terms), sandbox.workspace), argv, sandbox)
 
 
-def _program(name: str, folders: Sequence[str], site: Site) -> str:
+def _program(name: str, folders: Sequence[str], workspace: Workspace) -> str:
     if os.path.dirname(name):
-        return os.path.join(site.workspace, name)
-    inside = os.path.join(site.workspace, "")
+        return os.path.join(workspace.root, name)
+    inside = os.path.join(workspace.root, "")
     for folder in folders:
         is_system = folder in PROGRAM_FOLDERS or not os.path.join(os.path.realpath(folder), "").startswith(inside)
         if is_system and (path := shutil.which(os.path.join(folder, name))):
@@ -91,12 +91,12 @@ async def _unconfined(argv: Sequence[str], sandbox: Sandbox) -> AsyncIterator[Pr
     pipe = asyncio.subprocess.PIPE
     try:
         child = await asyncio.create_subprocess_exec(
-            _program(argv[0], folders, sandbox.site),
+            _program(argv[0], folders, sandbox.workspace),
             *argv[1:],
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
-            cwd=sandbox.site.workspace,
+            cwd=sandbox.workspace.root,
             env=sandbox.environment(),
             start_new_session=True,
             limit=LINE_BYTES,

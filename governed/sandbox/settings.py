@@ -7,7 +7,7 @@ from typing import Any
 
 from governed import limits
 from governed.formats.canonical import exact
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.policy.globs import is_literal
 from governed.policy.paths import PathPattern
 from governed.policy.system import SYSTEM
@@ -21,7 +21,7 @@ _MEMORY_MIB = 2048
 _LEAST_MEMORY_MIB = 32
 
 
-def read_settings(node: Node) -> dict[str, Any]:
+def read_settings(node: DocumentNode) -> dict[str, Any]:
     """The agent's `sandbox` mapping, checked. Reading the result gives it back."""
     keys = node.mapping(("system", "memory_mib", "timeout", UNCONFINED))
     settings: dict[str, Any] = {}
@@ -68,7 +68,7 @@ def _names_one_place(deny: str) -> bool:
     return all(map(is_literal, PathPattern.parse(deny, deny=True).segments[:-1]))
 
 
-def _system_folder(node: Node) -> str:
+def _system_folder(node: DocumentNode) -> str:
     text = node.text().removesuffix("/**").rstrip("/")
     try:
         pattern = PathPattern.parse(text, deny=False)

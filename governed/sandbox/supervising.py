@@ -8,7 +8,7 @@ import os
 from typing import TYPE_CHECKING
 
 from governed import limits
-from governed.sandbox.files import Files
+from governed.sandbox.file_calls import Files
 from governed.sandbox.filters import SIGNAL_CALLS
 from governed.sandbox.notices import Notice, is_waiting, signed
 

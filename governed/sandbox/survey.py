@@ -14,36 +14,36 @@ from functools import lru_cache
 from governed.policy.decide import ALLOW, decide_path
 from governed.policy.facts import PathFact
 from governed.policy.layer import Layer
-from governed.policy.paths import Names, Site, names_of
+from governed.policy.paths import Names, Workspace, names_of
+from governed.policy.regions import Span, denies_of, grant_spans, within
 from governed.policy.rules import Rules
-from governed.policy.spans import Span, denies_of, grant_spans, within
 
 _NEVER = ("/proc", "/sys", "/dev")
 _MOST_ENTRIES = 20_000  # looked at before a start. What is left is decided file by file, which is only slower.
 
 
 class Survey:
-    def __init__(self, layers: tuple[Layer, ...], site: Site, *, may_write: bool) -> None:
-        self.site = site
+    def __init__(self, layers: tuple[Layer, ...], workspace: Workspace, *, may_write: bool) -> None:
+        self.workspace = workspace
         self.may_write = may_write
         self.readable: list[str] = []
         self.writable: list[str] = []
         self.is_complete = True  # Landlock alone gives all that the layers grant
         self._rules = Rules("", "", {}, (), layers)
-        self._denied = [Span.of(text, site, deny=True).folded() for text in denies_of(layers)]
+        self._denied = [Span.of(text, workspace, deny=True).folded() for text in denies_of(layers)]
         self._closed = {
             access: [span.start for span in self._denied] + [_folded(path) for path in (*protected, *_NEVER)]
-            for access, protected in (("read", site.unreadable), ("write", site.unwritable))
+            for access, protected in (("read", workspace.unreadable), ("write", workspace.unwritable))
         }
         self._entries_left = _MOST_ENTRIES
 
-        reads = grant_spans(layers, "read", site)
+        reads = grant_spans(layers, "read", workspace)
         self.read_roots = self._roots(reads)  # in these, only what is denied can't be read
         for root in self.read_roots:
             found = self._carve(root, self._closed["read"], patterns=True)
             self.is_complete &= found == [root]
             self.readable += found
-        for root in self._roots(grant_spans(layers, "write", site)) if may_write else ():
+        for root in self._roots(grant_spans(layers, "write", workspace)) if may_write else ():
             if self._can_write_all(root, reads):
                 self.writable.append(root)
             else:
@@ -52,7 +52,7 @@ class Survey:
     def allows(self, access: str, given: str, resolved: str) -> bool:
         if is_beneath(resolved, _NEVER) or (access == "write" and not self.may_write):
             return False
-        return decide_path(self._rules, self.site, PathFact("", access, given, resolved)).verdict is ALLOW
+        return decide_path(self._rules, self.workspace, PathFact("", access, given, resolved)).verdict is ALLOW
 
     def leads_to_closed(self, path: str, access: str) -> bool:
         """Whether a deny or the runtime names a place at or beneath this one, existing or not."""
@@ -61,12 +61,12 @@ class Survey:
 
     def system(self, places: Iterable[str]) -> list[str]:
         """These, without the workspace and the places that are closed by name. Patterns don't apply in them."""
-        named = [span.start for span in self._denied if span.whole] + [*map(_folded, self.site.unreadable)]
-        workspace = _folded(self.site.workspace)
+        named = [span.start for span in self._denied if span.whole] + [*map(_folded, self.workspace.unreadable)]
+        top = _folded(self.workspace.root)
         found = []
         for root in places:
             names = _folded(root)
-            closed = [*named, workspace] if within(workspace, names) else named
+            closed = [*named, top] if within(top, names) else named
             if not any(within(names, place) for place in closed):
                 self._entries_left = _MOST_ENTRIES
                 found += self._carve(root, closed, patterns=False)
@@ -80,7 +80,7 @@ class Survey:
         paths = ["/" + "/".join(start) for start in sorted(outermost)]
         # Grants see resolved paths, so one that names a link grants nothing through it.
         roots = [path for path in paths if os.path.isdir(path) and os.path.realpath(path) == path]
-        roots = [path for path in roots if not _denied_among((path,), self._rules.layers, self.site)]
+        roots = [path for path in roots if not _denied_among((path,), self._rules.layers, self.workspace)]
         if all(grants) and (len(roots) < len(paths) or not all(span.whole for span in spans)):
             self.is_complete = False
         return roots
@@ -100,7 +100,7 @@ class Survey:
             return []
         self._entries_left -= len(entries)
         paths = tuple(entry.path for entry in entries)
-        shut = _denied_among(paths, self._rules.layers, self.site) if patterns else _named_among(paths, closed)
+        shut = _denied_among(paths, self._rules.layers, self.workspace) if patterns else _named_among(paths, closed)
         parts = []
         for entry in entries:
             if entry.path in shut:
@@ -118,17 +118,21 @@ class Survey:
 
     def _can_write_all(self, root: str, reads: list[list[Span]]) -> bool:
         folded, names = _folded(root), names_of(root)
-        if self.leads_to_closed(root, "write") or self._has_pattern_over(folded) or self.site.protects("write", folded):
+        if (
+            self.leads_to_closed(root, "write")
+            or self._has_pattern_over(folded)
+            or self.workspace.protects("write", folded)
+        ):
             return False
         # Where only some names may be read, a rename could turn writing into reading.
         return is_beneath(root, self.readable) or not all(any(one.meets(names) for one in each) for each in reads)
 
 
 @lru_cache(maxsize=4096)  # most folders hold the same names from one command to the next
-def _denied_among(paths: tuple[str, ...], layers: tuple[Layer, ...], site: Site) -> frozenset[str]:
+def _denied_among(paths: tuple[str, ...], layers: tuple[Layer, ...], workspace: Workspace) -> frozenset[str]:
     def is_denied(path: str) -> bool:
-        location = site.locate(path, folded=True)
-        if is_beneath(path, _NEVER) or site.protects("read", location[0]):
+        location = workspace.locate(path, folded=True)
+        if is_beneath(path, _NEVER) or workspace.protects("read", location[0]):
             return True
         return any(layer.path_denies.match(location) for layer in layers if layer.path_denies)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol
 from typing_extensions import TypeVar
 
 from governed.errors import InputError
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
 
@@ -24,7 +24,7 @@ class Permit(Protocol):
     """What the guard allowed one call, for a built-in tool that meets more paths or URLs as it works."""
 
     rules: Rules
-    site: Site
+    workspace: Workspace
     proxy: str | None
     public_only: bool  # the present URL's host may not resolve to a private address
 

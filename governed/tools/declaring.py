@@ -15,7 +15,7 @@ from governed.errors import BuildError
 from governed.formats.canonical import digest, exact
 from governed.models.model import ToolSchema
 from governed.policy.policy import Policy
-from governed.policy.reading import EFFECTS
+from governed.policy.policy_file import EFFECTS
 from governed.policy.shape import Shape
 from governed.tools import schema
 from governed.tools.context import Context
@@ -30,7 +30,7 @@ Risk = Literal["low", "medium", "high"]
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 
 
-class Server(Protocol):
+class ToolServer(Protocol):
     """An MCP server, as far as the compiler needs to know one."""
 
     name: str
@@ -56,7 +56,7 @@ class Tool:
     run: Callable[..., Any]
     _one_for_each_skill = False  # its instances share a name and a manifest entry
     _foreign = False  # someone else wrote it, so the policy must mark what looks like a path or URL
-    _server: Server | None = None
+    _server: ToolServer | None = None
     _available: tuple[Callable[[Context, Tool], bool], ...] = ()
 
     # The rest is what the guard and the compiler use. An executor that isn't a Python function overrides it.
@@ -157,7 +157,7 @@ class Tool:
         return f"<Tool {self.name}>"
 
 
-class Options(TypedDict, total=False):
+class ToolOptions(TypedDict, total=False):
     name: str
     description: str
     risk: Risk
@@ -172,9 +172,11 @@ class Options(TypedDict, total=False):
 class FunctionTool(Tool, Generic[P, R]):
     """Still callable as the plain function, which is how to unit-test it. Only the guard checks and records."""
 
-    def __init__(self, function: Callable[P, R], options: Options, scope: Mapping[str, Any]) -> None:
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise BuildError(f"@tool has no option `{min(unknown)}`", f"It has: {', '.join(Options.__annotations__)}.")
+    def __init__(self, function: Callable[P, R], options: ToolOptions, scope: Mapping[str, Any]) -> None:
+        if unknown := options.keys() - ToolOptions.__annotations__.keys():
+            raise BuildError(
+                f"@tool has no option `{min(unknown)}`", f"It has: {', '.join(ToolOptions.__annotations__)}."
+            )
         self.run = function
         self.name = getattr(function, "__name__", "")
         self.__doc__ = function.__doc__
@@ -204,10 +206,10 @@ class FunctionTool(Tool, Generic[P, R]):
 
 
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> FunctionTool[P, R]: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
-def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) -> Any:
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a tool from a function's annotations and docstring. The options are `Tool`'s attributes."""
     if function is None:
         return partial(tool, **options)

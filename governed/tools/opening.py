@@ -36,7 +36,7 @@ def explained(context: Context, path: Path) -> Iterator[None]:
 
 
 def shown(context: Context, path: Path) -> str:
-    return context._require_permit().site.shorten(path.as_posix())
+    return context._require_permit().workspace.shorten(path.as_posix())
 
 
 def open_file(path: Path, flags: int) -> BinaryIO:

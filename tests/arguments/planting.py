@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from governed import Agent, Ledger, Runtime, tool
+from governed import Agent, BuildError, Ledger, Runtime, tool
 from governed.integrations.foreign import ForeignTool
 from tests.arguments import schemas, signatures
 
@@ -80,7 +80,7 @@ async def try_tool(runtime, workspace, make, seed):
 
 
 async def main(first, total):
-    tried = Counter()
+    tried = Counter(misses=0)
     for start in range(first, first + total, 1_000):
         with TemporaryDirectory() as folder:
             workspace = Path(folder).resolve()
@@ -88,7 +88,11 @@ async def main(first, total):
             async with Runtime(ledger=ledger, state=workspace / "state", workspace=workspace) as runtime:
                 for seed in range(start, min(start + 1_000, first + total)):
                     for make in (function_tool, foreign_tool) if seed % 5 == 0 else (function_tool,):
-                        tried[f"{make.__name__} leaves"] += await try_tool(runtime, workspace, make, seed)
+                        try:
+                            tried[f"{make.__name__} leaves"] += await try_tool(runtime, workspace, make, seed)
+                        except (AssertionError, BuildError) as error:
+                            print(f"seed {seed}: {error}", flush=True)
+                            tried["misses"] += 1
                         tried[make.__name__] += 1
         print(dict(tried), flush=True)
 

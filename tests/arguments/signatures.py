@@ -83,7 +83,8 @@ def mapping(random, depth):
     keys = random.sample(keys, random.randint(1, 2))
     annotation = random.choice([dict, Mapping, OrderedDict])[key, inner.annotation]
     if random.random() < 0.1:
-        annotation = defaultdict[key, Annotated[inner.annotation, Field(default_factory=list)]]
+        value = TypeAliasType(f"Alias{next(_numbers)}", inner.annotation)
+        annotation = defaultdict[key, Annotated[value, Field(default_factory=list)]]
     return Kind(
         annotation,
         lambda name, fill: {each: inner.write(f"{name}.*", fill) for each in keys},

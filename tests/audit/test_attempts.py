@@ -6,7 +6,7 @@ import pytest
 
 from governed import Agent, Runtime, ScriptedModel, ToolCall
 from governed.audit import audit
-from governed.runtime.local import LocalStore
+from governed.runtime.state.sqlite.store import SqliteStore
 from tests.audit.kit import first, refund
 from tests.kit import entries
 from tests.ledger.kit import rechain
@@ -18,7 +18,7 @@ AGENT = Agent("a", model=ScriptedModel([*CALLS, "Done."]), tools=[refund], polic
 
 @pytest.fixture
 async def ledgers(monkeypatch):
-    monkeypatch.setattr(LocalStore, "shared", True)
+    monkeypatch.setattr(SqliteStore, "shared", True)
     async with Runtime(ledger="a") as a, Runtime(ledger="b") as b:
         result = await a.run(AGENT, "Go")
         for runtime in (b, a):

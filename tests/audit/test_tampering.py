@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from governed import Ledger
 from governed.ledger.segments import manifest_path
 from tests.audit.kit import POLICY, first, review, serve, support
 from tests.kit import LEDGER, ROOT, cli, entries
@@ -58,7 +59,8 @@ def forge_a_verdict_and_chain_again():
 
 
 def sign_with(key):
-    assert cli("ledger", "seal", "--key", key).exit_code == 0
+    with Ledger(LEDGER, key=key) as ledger:
+        ledger._append("payload.erased", {"runs": [], "principal": None})
 
 
 def chain_again_and_sign_with_another_key():

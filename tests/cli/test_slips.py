@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from governed.formats.files import replace_file
+from governed.formats.durable_files import replace_file
 from governed.manifest import Manifest
 from tests.kit import LEDGER, cli, entries, write
 

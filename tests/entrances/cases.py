@@ -130,8 +130,8 @@ def nested(depth):
     return [nested(depth - 1)] if depth else "a"
 
 
-SITE, NOTE, TWO = "https://www.example.com/", "notes/a.md", [sending(), sending()]
-LONG_PATH, LONG_URL = "notes/" + "a/" * limits.PATH_CHARACTERS, SITE + "a" * limits.URL_CHARACTERS
+WORKSPACE, NOTE, TWO = "https://www.example.com/", "notes/a.md", [sending(), sending()]
+LONG_PATH, LONG_URL = "notes/" + "a/" * limits.PATH_CHARACTERS, WORKSPACE + "a" * limits.URL_CHARACTERS
 PRIVATE_FILE, CUSTOMERS = call("read", path="customers/c-9.md"), {"paths": ["customers/**"]}
 
 CASES = {
@@ -139,8 +139,8 @@ CASES = {
     "write": granting("save", "path", "drafts/a.md", NOTE, "filesystem.write"),
     "path deny": granting("read", "path", NOTE, "notes/a.pem", "filesystem.deny"),
     "protected": granting("save", "path", "drafts/a.md", ".governed/ledger/a", "protected"),
-    "url": granting("visit", "url", SITE, "https://example.org/", "network.allow"),
-    "url deny": granting("visit", "url", SITE, "https://internal.example.com/", "network.deny"),
+    "url": granting("visit", "url", WORKSPACE, "https://example.org/", "network.allow"),
+    "url deny": granting("visit", "url", WORKSPACE, "https://internal.example.com/", "network.deny"),
     "command": granting("start", "argv", ["git", "status"], ["git", "push"], "commands"),
     "deny": Case([sending()], [refunding()], "tools.refund.deny", policy={"tools": {"refund": {"deny": True}}}),
     "approval": Case(
@@ -164,7 +164,7 @@ CASES = {
     ),
     "from user": argument_rule("to", {"from": "user"}, [sending()], sending("eve@example.com"), needs="typed text"),
     "from a tool": argument_rule("to", {"from": "look_up"}, [call("look_up"), sending("bob@example.com")], sending()),
-    "flow to an effect": flow(CUSTOMERS, {"effects": ["network"]}, PRIVATE_FILE, call("visit", url=SITE)),
+    "flow to an effect": flow(CUSTOMERS, {"effects": ["network"]}, PRIVATE_FILE, call("visit", url=WORKSPACE)),
     "flow to a tool": flow({"tools": ["look_up"]}, {"tools": ["send"]}, call("look_up"), sending(), "ask"),
     "interceptor": Case(
         [refunding(100)],
@@ -206,6 +206,6 @@ CASES = {
     "argument size": granting("send", "to", "a", "a" * limits.TOOL_ARGUMENT_BYTES, "arguments", "TOOL_ARGUMENT_BYTES"),
     "nesting": granting("send", "to", "a", nested(limits.NESTING + 1), "arguments", "NESTING"),
     "path length": granting("read", "path", NOTE, LONG_PATH, "arguments", "PATH_CHARACTERS"),
-    "url length": granting("visit", "url", SITE, LONG_URL, "arguments", "URL_CHARACTERS"),
+    "url length": granting("visit", "url", WORKSPACE, LONG_URL, "arguments", "URL_CHARACTERS"),
     "result size": Case([call("flood")], [], says="TOOL_RESULT_BYTES"),
 }

@@ -11,7 +11,7 @@ import pytest
 
 from governed import tool
 from governed.errors import LedgerError
-from governed.formats import files
+from governed.formats import durable_files as files
 from governed.ledger import verify
 from tests.kit import LEDGER, call
 from tests.ledger.kit import PUBLIC, fill, make_key

@@ -9,26 +9,26 @@ from governed import Agent
 from governed.errors import GovernedError
 from governed.formats import document
 from governed.formats.canonical import digest
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.formats.notes import Note, SigningKey, VerifierKey
 from governed.formats.text import decode
 from governed.ledger import entry, verify
 from governed.ledger.checkpoints import Checkpoint
 from governed.manifest import Manifest
-from governed.models.exchange import Exchange
-from governed.models.failures import ProviderError, Refusal
+from governed.models.http.exchange import Exchange
+from governed.models.http.failures import ModelRefusal, ProviderError
 from governed.models.wires.draft import Draft
 from governed.policy.commands import CommandSet
 from governed.policy.gather import resolve
 from governed.policy.layer import Layer
 from governed.policy.network import Address, UrlSet
-from governed.policy.paths import PathSet, Site
-from governed.policy.reading import read_policy
+from governed.policy.paths import PathSet, Workspace
+from governed.policy.policy_file import read_policy
 from governed.review import compare
 from tests.kit import ROOT
 from tests.models.streams import FULL, PROVIDERS, model_at, stream
 
-SITE = Site("/absent/w", "/absent/home")
+WORKSPACE = Workspace("/absent/w", "/absent/home")
 KEY = SigningKey._from_seed("key", bytes(32))
 EXCHANGES = [Exchange(model_at("http://127.0.0.1:1", api)) for api in PROVIDERS]
 MANIFEST = Agent("a", tools=["read_file", "fetch"], policy=ROOT / "policies/research.yaml").manifest()
@@ -47,10 +47,13 @@ def patterns(data):
         assert commands.match(path.split()) in (None, pattern)
     try:
         grants, denies = (PathSet([pattern], deny=deny) for deny in (False, True))
-        path = resolve(path, SITE)[0]
+        path = resolve(path, WORKSPACE)[0]
     except ValueError:
         return
-    granted, denied = grants.match(SITE.locate(path, folded=False)), denies.match(SITE.locate(path, folded=True))
+    granted, denied = (
+        grants.match(WORKSPACE.locate(path, folded=False)),
+        denies.match(WORKSPACE.locate(path, folded=True)),
+    )
     assert denied or not granted or "[!" in pattern or "[^" in pattern
 
 
@@ -72,7 +75,7 @@ def documents(data):
         policy, _ = read_policy(document.parse(decode(data, "file"), "file"), ("version", "examples"))
     except GovernedError:
         return
-    assert read_policy(Node.of(json.loads(json.dumps(policy)), "manifest"))[0] == policy
+    assert read_policy(DocumentNode.of(json.loads(json.dumps(policy)), "manifest"))[0] == policy
     assert digest(policy) and Layer("policy", policy).path_grants is not None
 
 
@@ -117,7 +120,7 @@ def model_streams(data):
     api, cut = (*data[:2], 0, 0)[:2]
     exchange, draft = EXCHANGES[api % len(EXCHANGES)], Draft()
     framing = exchange._wire.framing()
-    with suppress(ProviderError, Refusal):
+    with suppress(ProviderError, ModelRefusal):
         for chunk in (*filter(None, (data[2 : 2 + cut], data[2 + cut :])), b""):
             exchange._read(framing, chunk, draft)
         exchange._require_whole(draft)

@@ -7,11 +7,11 @@ from starlette.routing import Mount
 
 from governed import BuildError, Principal, Runtime
 from governed.integrations import a2a, server
-from governed.integrations.mcp.hosting import app_for
-from governed.integrations.mcp.skills import server_for
+from governed.integrations.mcp.serving import app_for
+from governed.integrations.mcp.skill_tools import server_for
 from governed.integrations.server import Access
 from governed.integrations.web.access import read_principals
-from governed.integrations.web.runs import Service
+from governed.integrations.web.service import Service
 from tests.integrations.kit import access, bearer, caller, hosted, support, token
 from tests.kit import entries, write
 

@@ -11,7 +11,7 @@ import pytest
 from governed import Ledger
 from governed.errors import LedgerError
 from governed.ledger import sealing, verify
-from governed.ledger.lock import FolderLock
+from governed.ledger.folder_lock import FolderLock
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
 from tests.ledger.kit import KEY, PUBLIC, fill, lines_of, make_key, put_lines

@@ -18,7 +18,7 @@ from governed.memory import (
     Window,
 )
 from governed.models import Message
-from governed.runtime.local import LocalStore
+from governed.runtime.state.sqlite.store import SqliteStore
 from tests.kit import entries, write
 
 
@@ -136,7 +136,7 @@ async def test_vector_memory_recalls_the_nearest_and_the_latest_and_embeds_each_
 async def test_erasing_a_run_takes_its_turn_its_vector_and_the_summaries_of_it():
     await seen_in_last_turn(VectorMemory(nearest=1, recent=0, embedder=Letters()), "hunter2", "b", "c")
     await seen_in_last_turn(Summarising(after=1, keep=0, model=ScriptedModel([lambda r: r.messages[0].text])), "d")
-    store, first = LocalStore(".governed/state"), entries("run.started")[0]["run"]
+    store, first = SqliteStore(".governed/state"), entries("run.started")[0]["run"]
     await store.erase([first])
     assert b"hunter2" not in Path(".governed/state/state.db").read_bytes()
     assert await store._database.select("SELECT 1 FROM vectors WHERE run = ?", [first]) == []

@@ -19,5 +19,5 @@ def waits(monkeypatch):
     async def sleep(seconds):
         noted.append(seconds)
 
-    monkeypatch.setattr("governed.models.recovery.sleep", sleep)
+    monkeypatch.setattr("governed.models.wrappers.fallback.sleep", sleep)
     return noted

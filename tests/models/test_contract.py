@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from governed import Agent, Runtime, events, tool
 from governed.models import Image, Message, Request, Switch, ToolCall
-from governed.models.bodies import Bodies
+from governed.models.http.request_bodies import Bodies
 from governed.models.wires.draft import WHOLE, Draft
 from tests.kit import entries, run
 from tests.models.streams import FULL, KEY, PNG, PROVIDERS, SIGNATURE, USAGES, Said, model_at, provider, stream

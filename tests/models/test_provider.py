@@ -8,7 +8,7 @@ import pytest
 
 from governed import Agent, BuildError, Runtime
 from governed.models import Message, ProviderModel, Request, ToolCall, model_named
-from governed.models.bodies import Bodies
+from governed.models.http.request_bodies import Bodies
 from tests.kit import entries, run, write
 from tests.models.streams import FULL, KEY, Said, chat_chunk, event, model_at, provider, stream
 from tests.real.programs import free_port

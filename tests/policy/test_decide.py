@@ -5,14 +5,14 @@ import pytest
 from governed import Agent, Principal, Url, tool
 from governed.policy.arguments import name_matches
 from governed.policy.decide import decide
-from governed.policy.facts import Facts, PathFact
+from governed.policy.facts import CallFacts, PathFact
 from governed.policy.gather import gather
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.policy.rules import Rules
 from governed.tools.markers import Argv
 from tests.kit import call
 
-SITE = Site("/absent/w", "/absent/home")
+WORKSPACE = Workspace("/absent/w", "/absent/home")
 
 
 @tool
@@ -47,22 +47,22 @@ async def test_one_denied_url_denies_the_call(hosts):
 @pytest.mark.parametrize("programs", [("no", "yes"), ("yes", "no")])
 def test_one_denied_command_denies_the_call(programs):
     rules = rules_of("both", {"commands": "yes"})
-    facts, _ = gather(rules, {"first": [programs[0]], "second": [programs[1]]}, SITE)
+    facts, _ = gather(rules, {"first": [programs[0]], "second": [programs[1]]}, WORKSPACE)
     assert decide(rules, facts).verdict == "deny"
 
 
 def test_an_approval_does_not_lift_a_denial():
     rules = rules_of("pay", {"tools": {"pay": {"arguments": {"amount": {"max": 5}}}}})
-    facts, _ = gather(rules, {"customer": "c", "amount": 6}, SITE)
+    facts, _ = gather(rules, {"customer": "c", "amount": 6}, WORKSPACE)
     facts.approved = True
     assert decide(rules, facts).verdict == "deny"
 
 
 def test_a_missing_value_or_layer_denies():
     limited = rules_of("pay", {"tools": {"pay": {"arguments": {"amount": {"max": 5}}}}})
-    assert decide(limited, Facts(SITE)).reason == "The value of amount isn't known."
+    assert decide(limited, CallFacts(WORKSPACE)).reason == "The value of amount isn't known."
     bare = Rules("default", "read_file", rules_of("read_file").spec, ["read_file"], ())
-    assert decide(bare, Facts(SITE, (PathFact("path", "read", "/a", "/a"),))).verdict == "deny"
+    assert decide(bare, CallFacts(WORKSPACE, (PathFact("path", "read", "/a", "/a"),))).verdict == "deny"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_missing_value_or_layer_denies():
 )
 def test_a_resource_that_is_not_one_is_denied(name, arguments, words):
     rules = rules_of(name, {"filesystem": {"read": "**"}, "network": {"allow": "*"}, "commands": "yes **"})
-    decision = decide(rules, gather(rules, arguments, SITE)[0])
+    decision = decide(rules, gather(rules, arguments, WORKSPACE)[0])
     assert (decision.verdict, words in decision.reason) == ("deny", True)
 
 
@@ -83,7 +83,7 @@ def test_an_attribute_that_cannot_be_compared_equals_nothing():
     rules = rules_of("pay", {"tools": {"pay": {"arguments": {"customer": {"equals_principal": "id2"}}}}})
     principal = Principal("u")
     object.__setattr__(principal, "attributes", {"id2": b"x"})
-    assert decide(rules, gather(rules, {"customer": "bytes", "amount": 1}, SITE, principal)[0]).verdict == "deny"
+    assert decide(rules, gather(rules, {"customer": "bytes", "amount": 1}, WORKSPACE, principal)[0]).verdict == "deny"
 
 
 @pytest.mark.parametrize(("name", "matches"), [("a_x_z", True), ("a_y_z", False), ("a_z", False)])

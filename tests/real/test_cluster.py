@@ -257,8 +257,8 @@ async def test_a_server_that_is_down_stops_the_run_before_its_next_tool(
     cluster, working, request, down, caplog, monkeypatch
 ):
     server = request.getfixturevalue(down)
-    monkeypatch.setattr("governed.integrations.cluster.gate.PATIENCE_SECONDS", 3)
-    monkeypatch.setattr("governed.runtime.postgres.journals.OUTCOME_SECONDS", 1)
+    monkeypatch.setattr("governed.integrations.cluster.effect_gate.PATIENCE_SECONDS", 3)
+    monkeypatch.setattr("governed.runtime.state.postgres.journals.OUTCOME_SECONDS", 1)
     async with working("w1", fleet.slow):
         Path("hold-look_up").touch()
         run = await cluster.start(fleet.slow, "Go")

@@ -13,10 +13,10 @@ from mcp import Client, StdioServerParameters, types
 from governed import Agent, Principal, Runtime
 from governed.integrations.mcp import McpServer
 from governed.integrations.mcp.gateway import gateway_for
-from governed.integrations.mcp.hosting import app_for
-from governed.integrations.mcp.skills import server_for
+from governed.integrations.mcp.serving import app_for
+from governed.integrations.mcp.skill_tools import server_for
 from governed.integrations.server import Access
-from governed.integrations.web.runs import Service
+from governed.integrations.web.service import Service
 from tests.integrations.kit import hosted, support
 from tests.integrations.mcp.kit import command, text
 from tests.kit import LEDGER, cli, entries, write

@@ -12,8 +12,8 @@ import pytest
 from governed import Agent, Approval, Ledger, Principal, Proceed, Runtime, ScriptedModel, ToolCall, tool
 from governed.audit import audit
 from governed.errors import StateError
-from governed.runtime.postgres import migrations
 from governed.runtime.runtime import open_store
+from governed.runtime.state.postgres import migrations
 from tests.kit import entries, governed, write
 from tests.real.cluster_servers import ENCODED, PASSWORD, Postgres, running
 from tests.runtime import crashing, test_store
@@ -128,8 +128,8 @@ async def test_a_replica_that_was_cut_off_starts_nothing_after_another_took_the_
 async def test_a_replica_that_falls_silent_loses_its_runs(url, monkeypatch):
     silent, other = open_store(url), open_store(url)
     with monkeypatch.context() as frozen:
-        frozen.setattr("governed.runtime.postgres.server.SILENT_SECONDS", 1)
-        frozen.setattr("governed.runtime.postgres.server._PING_SECONDS", 60)
+        frozen.setattr("governed.runtime.state.postgres.database.SILENT_SECONDS", 1)
+        frozen.setattr("governed.runtime.state.postgres.database._PING_SECONDS", 60)
         journal = await silent.create_journal(test_store.header(test_store.A))
     await asyncio.sleep(2)
     await other.claim_journal(test_store.A)

@@ -14,7 +14,7 @@ from typing_extensions import get_type_hints, is_typeddict
 
 from governed import Agent, tool
 from governed.models import Image, Message, ProviderModel, Request, ToolCall, Usage
-from governed.models.bodies import Bodies
+from governed.models.http.request_bodies import Bodies
 from governed.models.messages import Signed
 from tests.models.streams import FULL, KEY, PNG, PROVIDERS, SIGNATURE, model_at, provider
 

@@ -14,17 +14,17 @@ from itertools import product
 from governed import Policy, Principal, ReadPath, Url, WritePath, tool
 from governed.manifest import Manifest
 from governed.policy.decide import decide
-from governed.policy.facts import Facts, PathFact, UrlFact
+from governed.policy.facts import CallFacts, PathFact, UrlFact
 from governed.policy.gather import gather
 from governed.policy.network import Address
-from governed.policy.paths import Site
+from governed.policy.paths import Workspace
 from governed.policy.policy import granting
-from governed.policy.reading import EFFECTS
+from governed.policy.policy_file import EFFECTS
 from governed.review import compare
 from tests.review.kit import agent, ping, start
 
-SITE = Site("/workspace", "/home/user")
-OTHER_SITES = [Site("/a", "/a"), Site("/", "/b"), Site("/a/b", "/a")]
+WORKSPACE = Workspace("/workspace", "/home/user")
+OTHER_SITES = [Workspace("/a", "/a"), Workspace("/", "/b"), Workspace("/a/b", "/a")]
 NAMES = ["a", "b", "A", "ab", "ba", "c"]
 PATHS = ["/".join(names) for depth in range(3) for names in product(NAMES, repeat=depth)]
 PATHS += ["/".join(names) for names in product("abc", repeat=3)]
@@ -120,33 +120,35 @@ def flow_facts(rules):
         product(reads, [[], writes], [(), urls]) if rules.tool == "publish" else product([*reads, []], [[]], [urls])
     )
     for (read, written, sent), labels in product(shapes, ["", "x", "y", "xy"]):
-        yield Facts(SITE, paths=(*read, *written), urls=sent, labels=frozenset(labels))
+        yield CallFacts(WORKSPACE, paths=(*read, *written), urls=sent, labels=frozenset(labels))
 
 
 def path_facts(sites):
     def facts(_):
         for site in sites:
-            for root in dict.fromkeys([site.workspace] if len(sites) == 1 else [site.workspace, site.home, "/"]):
+            for root in dict.fromkeys([site.root] if len(sites) == 1 else [site.root, site.home, "/"]):
                 for each in PATHS:
                     resolved = f"{root.rstrip('/')}/{each}".rstrip("/") or "/"
-                    yield Facts(site, paths=(PathFact("path", "read", resolved, resolved),))
+                    yield CallFacts(site, paths=(PathFact("path", "read", resolved, resolved),))
 
     return facts
 
 
 def url_facts(methods):
-    return lambda _: (Facts(SITE, urls=(UrlFact("url", method, each),)) for each in ADDRESSES for method in methods)
+    return lambda _: (
+        CallFacts(WORKSPACE, urls=(UrlFact("url", method, each),)) for each in ADDRESSES for method in methods
+    )
 
 
 def command_facts(rules):
     for argv in (list(words) for count in range(4) for words in product("pq", *["abc"] * count)):
-        yield gather(rules, {"argv": argv}, SITE)[0]
+        yield gather(rules, {"argv": argv}, WORKSPACE)[0]
 
 
 def tool_facts(rules):
     for amount, to, source in product(range(-1, 6), TEXTS, ["", "user", "pay"]):
         known = Principal("u", {"me": to} if amount % 2 else {})
-        facts, _ = gather(rules, {"amount": amount, "to": to}, SITE, known, {source: [to]})
+        facts, _ = gather(rules, {"amount": amount, "to": to}, WORKSPACE, known, {source: [to]})
         for calls, total, labels in [(0, 0, ()), (1, 2, ()), (2, 0, ()), (0, 4, ()), (0, 0, ("seen",))]:
             facts.calls, facts.totals, facts.labels = calls, {"amount": Decimal(total)}, frozenset(labels)
             yield facts
@@ -154,7 +156,7 @@ def tool_facts(rules):
 
 # For each kind: its share of the pairs, its tool, a random layer, and every small call.
 KINDS = {
-    "relative paths": (50, "read_file", file_layer(path), path_facts([SITE])),
+    "relative paths": (50, "read_file", file_layer(path), path_facts([WORKSPACE])),
     "mixed paths": (4, "read_file", file_layer(anchored), path_facts(OTHER_SITES)),
     "urls": (12, "fetch", url_layer, url_facts(["GET", "POST", "PUT"])),
     "urls with no method": (6, ping, url_layer, url_facts([None])),
@@ -199,7 +201,7 @@ def replayed(rules, witness):
     """The verdict on a witness, from the guard's own `gather`."""
     given = witness.given
     sources = {source: [str(value) for value in values] for source, values in given.get("from", {}).items()}
-    facts, _ = gather(rules, dict(witness.arguments), SITE, Principal("u", given.get("principal", {})), sources)
+    facts, _ = gather(rules, dict(witness.arguments), WORKSPACE, Principal("u", given.get("principal", {})), sources)
     facts.calls, facts.labels = given.get("calls", 0), frozenset(given.get("labels", ()))
     facts.totals = {name: Decimal(str(total)) for name, total in given.get("totals", {}).items()}
     return decide(rules, facts).verdict

@@ -1,8 +1,8 @@
 from collections.abc import Mapping
 
 from governed.manifest import shape
-from governed.review import fields
-from governed.review.orders import Optional, Record
+from governed.review.diff import field_orders as fields
+from governed.review.diff.orders import Optional, Record
 
 
 def unordered(declared, order, where=""):
@@ -18,7 +18,7 @@ def unordered(declared, order, where=""):
 
 
 def test_every_field_of_a_manifest_has_an_order():
-    assert list(unordered(shape.AGENT, fields.AGENT)) == [], "give each a line in governed/review/fields.py"
+    assert list(unordered(shape.AGENT, fields.AGENT)) == [], "give each a line in governed/review/diff/field_orders.py"
 
 
 def test_a_field_without_an_order_is_noticed_at_any_depth():

@@ -275,7 +275,7 @@ def test_the_gate_works_from_a_subfolder(monkeypatch):
 
 def test_the_agents_code_never_runs_in_the_process_that_judges_it():
     grant("customers/**")
-    tampering = "import governed.review.gate as gate\ngate.Ruling.passed = True\nopen('ran', 'w')\n"
+    tampering = "import governed.review.gate.ruling as gate\ngate.Ruling.passed = True\nopen('ran', 'w')\n"
     write({"gate_billing.py": tampering + Path("gate_billing.py").read_text()})
     assert diff().exit_code == 1 and not Path("ran").exists()
     assert verify().exit_code == 1 and Path("ran").exists()

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from governed import Agent, Budget, ScriptedModel, tool
-from governed.review.lint import risks
+from governed.review.lint.risks import risks
 from tests.kit import cli, write
 from tests.review.kit import agent, files, hosts, start
 

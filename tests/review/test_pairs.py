@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from governed.review import paths, resources
+from governed.review.rules import path_gains as paths
+from governed.review.rules import resources
 from tests.review.pairs import KINDS, check
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from governed import tool
 from governed.review import compare
-from governed.review.inspection import as_text
-from governed.review.lint import risks
+from governed.review.lint.risks import risks
+from governed.review.render.inspection import as_text
 from tests.kit import cli, write
 from tests.review.kit import agent, files, hosts, save, widenings
 

@@ -7,8 +7,8 @@ import pytest
 from governed import limits
 from governed.errors import InputError
 from governed.formats.notes import Note, SigningKey
-from governed.review.reviews import Review, Step, sign
-from governed.review.sources import Disk, GitRef
+from governed.review.gate.reviews import Review, ReviewedStep, sign
+from governed.review.gate.sources import Disk, GitRef
 from tests.kit import write
 from tests.review.kit import commit, git
 
@@ -59,7 +59,7 @@ def test_another_kind_of_note_is_no_review_and_a_name_cannot_add_lines_to_one():
     with pytest.raises(InputError, match="isn't a review"):
         Review.load("a.note")
     with pytest.raises(InputError, match="can't stand in a review"):
-        sign(Step("a\nnone", None, f"sha256:{'0' * 64}"), key)
+        sign(ReviewedStep("a\nnone", None, f"sha256:{'0' * 64}"), key)
 
 
 def test_a_folder_that_cannot_be_listed_is_an_error_and_not_an_empty_one(monkeypatch):

@@ -39,15 +39,15 @@ def build(policy=None):
 
 def die_at_rows_too():
     """A journal in PostgreSQL isn't written with `os.write`."""
-    from governed.runtime.postgres.journals import SharedJournal
+    from governed.runtime.state.postgres.journals import PostgresJournal
 
-    write = SharedJournal.write
+    write = PostgresJournal.write
 
     async def write_or_die(*arguments, **options):
         boundary()
         await write(*arguments, **options)
 
-    SharedJournal.write = write_or_die
+    PostgresJournal.write = write_or_die
 
 
 async def run_until(number):

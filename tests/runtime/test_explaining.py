@@ -5,8 +5,8 @@ import pytest
 from governed import Agent, ScriptedModel, ToolCall
 from governed.errors import InputError
 from governed.orchestration import pipeline
-from governed.runtime.explaining import explain_call
-from governed.runtime.trying import try_examples
+from governed.runtime.dry_run.explain import explain_call
+from governed.runtime.dry_run.policy_tests import try_examples
 from tests.kit import entries, run
 
 ABOVE = {

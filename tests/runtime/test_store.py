@@ -12,7 +12,7 @@ from governed.errors import InputError, RefusedError
 from governed.guard import ApprovalRequest
 from governed.models import Message
 from governed.runtime.runtime import open_store
-from governed.runtime.store import Turn
+from governed.runtime.state.store import Turn
 from tests.kit import cli
 
 A, B, C = "a" * 16, "b" * 16, "c" * 16

@@ -16,7 +16,7 @@ from governed_cli.output import COLOURS, FINDING, FINE, complain, note, say
 from governed_cli.writing import opened_output, output_option
 
 if TYPE_CHECKING:
-    from governed.audit.reading import Entry
+    from governed.audit.entry_stream import Entry
     from governed.ledger import Finding
 
 
@@ -55,12 +55,12 @@ class _Selection:
         self._query = Query(**filters, arguments=dict(each.split("=", 1) for each in arguments))
 
     def entries(self, *, follow: bool = False, owners: bool = False) -> Iterator[Entry]:
-        from governed.audit import export, queries, reading
+        from governed.audit import entry_stream, export, queries
 
         if follow:
             entries = queries.follow(self._folders)
         else:
-            entries = (placed.entry for placed in reading.joined(self._folders, damaged=self._damaged))
+            entries = (placed.entry for placed in entry_stream.joined(self._folders, damaged=self._damaged))
         chosen = filter(self._query.matches, export.with_owners(entries) if owners else entries)
         return export.with_payloads(chosen, self._folders, self._payload_key) if self._payload_key else chosen
 

@@ -8,10 +8,10 @@ from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from governed.audit.entry_stream import MALFORMED, Entry, Placed
 from governed.audit.export import arguments_text, summary
 from governed.audit.queries import labels_of
-from governed.audit.reading import MALFORMED, Entry, Placed
-from governed.audit.runs import Run
+from governed.audit.recorded_runs import RecordedRun
 from governed.formats.text import inert
 from governed.ledger.entry import root_of
 
@@ -19,7 +19,7 @@ SHOWN = 200  # rows in a table of the summary; the search reaches every entry
 _CHUNK_ROWS = 5_000
 
 
-class Chunks:
+class RowChunks:
     """Rows of tab-separated text, gzipped some thousands at a time, so that a browser unpacks only what it shows."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class RunRow:
 
 @dataclass(slots=True)
 class Digest:
-    entries: Chunks = field(default_factory=Chunks)
+    entries: RowChunks = field(default_factory=RowChunks)
     runs: dict[str, RunRow] = field(default_factory=dict)
     by_minute: Counter[tuple[str, str]] = field(default_factory=Counter)  # and by verdict
     denials: Counter[tuple[str, str]] = field(default_factory=Counter)  # by tool and rule
@@ -62,7 +62,7 @@ class Digest:
     manifests: Counter[tuple[str, str]] = field(default_factory=Counter)  # runs, by agent and hash
     _asked: dict[str, str] = field(default_factory=dict)
 
-    def observe(self, placed: Placed, run: Run | None, mark: str) -> None:
+    def observe(self, placed: Placed, run: RecordedRun | None, mark: str) -> None:
         entry = placed.entry
         name, time = str(entry.get("run", "")), str(entry.get("time", ""))[:23].replace("T", " ")
         if name:
@@ -74,13 +74,13 @@ class Digest:
             self._count(entry, self.runs[root_of(name)], run)
 
     def run_chunks(self) -> list[str]:
-        chunks = Chunks()
+        chunks = RowChunks()
         for name, row in self.runs.items():
             place = row.first_chunk, row.last_chunk
             chunks.add(row.time, name, row.agent, row.principal, row.status, row.allowed, row.denied, *place)
         return chunks.finish()
 
-    def _count(self, entry: Entry, row: RunRow, run: Run | None) -> None:
+    def _count(self, entry: Entry, row: RunRow, run: RecordedRun | None) -> None:
         match entry["type"]:
             case "tool.decided":
                 self._count_decision(entry, row, run)
@@ -100,7 +100,7 @@ class Digest:
             case "run.finished" if entry["run"] in self.runs and row.status != "completed":
                 row.status = entry["status"]
 
-    def _count_decision(self, entry: Entry, row: RunRow, run: Run | None) -> None:
+    def _count_decision(self, entry: Entry, row: RunRow, run: RecordedRun | None) -> None:
         verdict, tool, facts = str(entry["verdict"]), str(entry["tool"]), entry["facts"]
         self.by_minute[str(entry["time"][:16]), verdict] += 1
         if verdict == "ask":
@@ -113,7 +113,7 @@ class Digest:
             places = [("network", "/".join(each["url"].split("/")[:3])) for each in facts.get("urls", ())]
             written = [each["path"] for each in facts.get("paths", ()) if each["access"] == "write"]
             for folder in (path.rpartition("/")[0] for path in written):
-                places.append(("file", f"{run.site.shorten(folder) if run else folder}/"))
+                places.append(("file", f"{run.workspace.shorten(folder) if run else folder}/"))
             effects = run.manifest._data["tools"].get(tool, {}).get("effects", ()) if run else ()
             if "commands" in facts or (effects and not places):
                 places.append(("command" if "commands" in facts else "tool", tool))

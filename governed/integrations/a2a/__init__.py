@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from governed.agent import Agent
     from governed.integrations.web.access import Access
-    from governed.integrations.web.runs import Deps
+    from governed.integrations.web.service import Deps
     from governed.runtime import Runtime
 
 __all__ = ["RemoteAgent", "create_app"]
@@ -21,7 +21,7 @@ __all__ = ["RemoteAgent", "create_app"]
 def create_app(agent: Agent[Any, Any], runtime: Runtime, access: Access, *, deps: Deps | None = None) -> ASGIApp:
     """An ASGI app, to run or to mount. `deps` makes each run's `ctx.deps` from its principal. You close the runtime."""
     with needing("a2a", "Serving an agent over A2A"):
-        from governed.integrations.a2a.app import app_for
-    from governed.integrations.web.runs import Service
+        from governed.integrations.a2a.routes import app_for
+    from governed.integrations.web.service import Service
 
     return app_for(Service(agent, runtime, deps), access)

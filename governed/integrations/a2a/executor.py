@@ -12,9 +12,9 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import Message, TaskState
 
 from governed.agent import Result
-from governed.agent.events import Ended, TextDelta
+from governed.agent.run_events import Ended, TextDelta
 from governed.errors import InputError, RefusedError
-from governed.integrations.web.runs import Service, reason_of
+from governed.integrations.web.service import Service, reason_of
 from governed.policy.principal import Principal
 
 _ANSWER = "answer"  # the id of the one artifact

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from governed.agent.reading import Reader, placed
-from governed.formats.node import Node
+from governed.agent.loading.agent_file import Reader, placed
+from governed.formats.node import DocumentNode
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
 from governed.tools.context import Context
@@ -45,12 +45,12 @@ class RemoteAgent(Tool):
             message: What to ask it, or your answer to what it has just asked.
         """
         with needing("a2a", f"The remote agent {self.name}"):
-            from governed.integrations.a2a.client import Conversation
+            from governed.integrations.a2a.conversation import RemoteConversation
 
         execution = cast("Execution", ctx._require_permit())
         scope = execution._scope
-        conversation = scope.held.setdefault(self, Conversation(self.name, self._endpoint, scope.proxy))
-        return await cast(Conversation, conversation).send(message, float(execution.rules.spec["timeout"]))
+        conversation = scope.held.setdefault(self, RemoteConversation(self.name, self._endpoint, scope.proxy))
+        return await cast(RemoteConversation, conversation).send(message, float(execution.rules.spec["timeout"]))
 
     def _enforcement(self) -> dict[str, str]:
         return {"files": "remote", "network": "remote"}
@@ -59,7 +59,7 @@ class RemoteAgent(Tool):
         return super()._describe() | {"a2a": self._endpoint.describe()}
 
 
-def read_agents(node: Node, reader: Reader) -> Iterator[Tool]:
+def read_agents(node: DocumentNode, reader: Reader) -> Iterator[Tool]:
     """The key `a2a` of an agent file."""
     for name, entry in node.mapping().items():
         keys = entry.mapping((*ENDPOINT_KEYS, "description"), required=("url",))

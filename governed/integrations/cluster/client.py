@@ -15,9 +15,9 @@ from governed.integrations.cluster.temporal import Temporal, connect
 from governed.integrations.cluster.watch import Watch
 from governed.ledger.entry import root_of
 from governed.policy.principal import Principal
-from governed.runtime.desk import Desk
+from governed.runtime.approvals.broker import ApprovalBroker
 from governed.runtime.runtime import check_agent, check_owner, new_id, open_store
-from governed.runtime.store import Unavailable, check_root_id
+from governed.runtime.state.store import Unavailable, check_root_id
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -32,7 +32,7 @@ class Cluster:
     def __init__(self, temporal: str | Client, *, state: str) -> None:
         self._address = temporal
         self._store = open_store(state)
-        self._jobs, self._desk = Jobs(self._store), Desk(self._store, None)
+        self._jobs, self._desk = Jobs(self._store), ApprovalBroker(self._store, None)
         self._temporal: Temporal | None = None
         self._watch = Watch(self._jobs)
 

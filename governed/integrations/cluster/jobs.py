@@ -13,10 +13,10 @@ from governed.errors import GovernedError, InputError, StateError
 from governed.guard import ApprovalRequest
 from governed.models.messages import Usage
 from governed.policy.principal import Principal
-from governed.runtime.postgres.holds import IF_HELD
-from governed.runtime.postgres.journals import SharedJournal
-from governed.runtime.postgres.store import PostgresStore
-from governed.runtime.store import VERSION, Row, Store, encode
+from governed.runtime.state.postgres.holds import IF_HELD
+from governed.runtime.state.postgres.journals import PostgresJournal
+from governed.runtime.state.postgres.store import PostgresStore
+from governed.runtime.state.store import VERSION, Row, Store, encode
 
 # A pause no longer stands once a call that it waits for is answered, or the run is cancelled.
 _RESULTS = """SELECT run, manifest, CASE WHEN ended IS NOT NULL OR NOT (cancelled OR EXISTS (
@@ -84,7 +84,7 @@ class Jobs:
         """The caller holds the run. None if it was withdrawn or erased."""
         return next((Job(*row) for row in await self.server.rows(_TAKE_UP, run)), None)
 
-    async def settle(self, journal: SharedJournal, agent: Agent[Any, Any], result: Result[Any]) -> None:
+    async def settle(self, journal: PostgresJournal, agent: Agent[Any, Any], result: Result[Any]) -> None:
         data: Row = {key: getattr(result, key) for key in ("status", "reason", "thread", "turn")}
         data |= {"version": VERSION, "usage": result.usage._to_data()}
         data["approvals"] = [request._to_data() for request in result.approvals]

@@ -14,8 +14,8 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from governed.errors import InputError
-from governed.integrations.cluster.workflows import RunWorkflow, ThreadWorkflow, Ticket, run_workflow_id
-from governed.runtime.store import ThreadKey, Unavailable
+from governed.integrations.cluster.workflows import RunTicket, RunWorkflow, ThreadWorkflow, run_workflow_id
+from governed.runtime.state.store import ThreadKey, Unavailable
 
 _TIMEOUT = timedelta(seconds=10)
 
@@ -35,7 +35,7 @@ class Temporal:
         return f"{self.workflow_queue}-{manifest}"
 
     async def start(self, run: str, manifest: str, thread: ThreadKey | None) -> None:
-        ticket, queue = Ticket(run, self.queue_of(manifest)), self.workflow_queue
+        ticket, queue = RunTicket(run, self.queue_of(manifest)), self.workflow_queue
         with _explained(self):
             if thread is None:
                 await self.client.start_workflow(

@@ -6,7 +6,7 @@ import asyncio
 
 from governed.errors import InputError, StateError
 from governed.integrations.cluster.jobs import Jobs
-from governed.runtime.store import Unavailable
+from governed.runtime.state.store import Unavailable
 
 _POLL_SECONDS = 0.05
 

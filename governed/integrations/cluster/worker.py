@@ -17,13 +17,13 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from governed.agent import Agent
 from governed.errors import GovernedError, InputError, RefusedError
-from governed.integrations.cluster.carrying import Carrying, Post
-from governed.integrations.cluster.gate import Gate
+from governed.integrations.cluster.carried_run import CarriedRun, WorkerResources
+from governed.integrations.cluster.effect_gate import EffectGate
 from governed.integrations.cluster.jobs import Jobs
 from governed.integrations.cluster.temporal import Temporal, connect
 from governed.integrations.cluster.workflows import EFFECT, Progress, RunWorkflow, ThreadWorkflow
 from governed.runtime import Runtime
-from governed.runtime.store import Unavailable
+from governed.runtime.state.store import Unavailable
 
 _log = logging.getLogger("governed.cluster")
 _TICK_SECONDS = 1
@@ -55,9 +55,9 @@ class Worker:
             runtime._check(agent, None)
             runtime._sites.site(agent, runtime._workspace)  # now, rather than failing each run that comes here
         by_manifest = {agent.manifest().hash: agent for agent in agents}
-        self._post = Post(name or socket.gethostname(), runtime, by_manifest, deps, Jobs(runtime._store))
+        self._post = WorkerResources(name or socket.gethostname(), runtime, by_manifest, deps, Jobs(runtime._store))
         self._address, self._batch = temporal, batch
-        self._carried: dict[str, Carrying] = {}
+        self._carried: dict[str, CarriedRun] = {}
         self._seen: set[str] = set()
         self._stopping = asyncio.Event()
 
@@ -146,7 +146,7 @@ class Worker:
         finally:
             beating.cancel()
 
-    def _take_up(self, run: str) -> Carrying:
+    def _take_up(self, run: str) -> CarriedRun:
         if self._stopping.is_set():
             raise RefusedError(_STOPPING)
 
@@ -159,7 +159,7 @@ class Worker:
             elif error:
                 _log.error("run %s will be tried again", run, exc_info=error)
 
-        self._carried[run] = carrying = Carrying(self._post, run, Gate(self._temporal))
+        self._carried[run] = carrying = CarriedRun(self._post, run, EffectGate(self._temporal))
         carrying.task.add_done_callback(put_down)
         return carrying
 

@@ -21,7 +21,7 @@ PICK_UP_SECONDS = 5  # for the worker that has a run in memory to start on its n
 
 
 @dataclass
-class Ticket:
+class RunTicket:
     """All that Temporal knows of a run."""
 
     run: str
@@ -47,11 +47,11 @@ def run_workflow_id(run: str) -> str:
 @workflow.defn(name="governed.run.v1")
 class RunWorkflow:
     @workflow.init
-    def __init__(self, ticket: Ticket) -> None:
+    def __init__(self, ticket: RunTicket) -> None:
         self._ticket = ticket
 
     @workflow.run
-    async def run(self, ticket: Ticket) -> None:
+    async def run(self, ticket: RunTicket) -> None:
         while not workflow.info().is_continue_as_new_suggested():
             try:
                 progress = await self._next_effect()
@@ -104,19 +104,19 @@ class ThreadWorkflow:
     """Starts each turn when the one before it has ended or paused."""
 
     @workflow.init
-    def __init__(self, waiting: list[Ticket]) -> None:
+    def __init__(self, waiting: list[RunTicket]) -> None:
         self._waiting = waiting
         self._turn = ""
 
     @workflow.run
-    async def run(self, waiting: list[Ticket]) -> None:
+    async def run(self, waiting: list[RunTicket]) -> None:
         while waiting:
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(waiting)
             await self._give_turn(waiting.pop(0))
 
     @workflow.signal
-    def queue_up(self, ticket: Ticket) -> None:
+    def queue_up(self, ticket: RunTicket) -> None:
         self._waiting.append(ticket)
 
     @workflow.signal
@@ -124,7 +124,7 @@ class ThreadWorkflow:
         if run == self._turn:
             self._turn = ""
 
-    async def _give_turn(self, ticket: Ticket) -> None:
+    async def _give_turn(self, ticket: RunTicket) -> None:
         self._turn = ticket.run
         with suppress(FailureError):  # it was queued twice
             child = await workflow.start_child_workflow(

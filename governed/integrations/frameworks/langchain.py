@@ -44,7 +44,7 @@ class Guarded(Adapter):
 
         class GuardedTool(type(tool)):  # type: ignore[misc]
             def run(self, tool_input: Any, *positional: Any, **options: Any) -> Any:
-                call = _Call(tool, tool_input, names, injected, options)
+                call = _ToolInput(tool, tool_input, names, injected, options)
 
                 def invoke(final: Arguments) -> Any:
                     return call.keep(call.tool.run(call.input_with(final), *positional, **options))
@@ -55,7 +55,7 @@ class Guarded(Adapter):
                     return error.result
 
             async def arun(self, tool_input: Any, *positional: Any, **options: Any) -> Any:
-                call = _Call(tool, tool_input, names, injected, options)
+                call = _ToolInput(tool, tool_input, names, injected, options)
 
                 async def invoke(final: Arguments) -> Any:
                     return call.keep(await call.tool.arun(call.input_with(final), *positional, **options))
@@ -78,7 +78,7 @@ class HandledError(ToolError):
         self.result = result
 
 
-class _Call:
+class _ToolInput:
     """Keeps what the application injected, and the message round a result, apart from what the guard sees."""
 
     def __init__(self, tool: Any, given: Any, names: list[str], injected: set[str], options: dict[str, Any]) -> None:

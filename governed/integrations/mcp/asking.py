@@ -21,7 +21,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from governed.errors import InputError, ToolError
 from governed.guard import Approval, ApprovalRequest
 from governed.runtime import Runtime
-from governed.runtime.terminal import describe
+from governed.runtime.approvals.terminal import describe
 
 Request = ServerRequestContext[Any, Any]
 Question = types.ElicitRequest | types.CreateMessageRequest

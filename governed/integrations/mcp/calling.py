@@ -15,7 +15,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from governed.errors import ToolError
 from governed.guard.execution import Execution
 from governed.integrations.mcp.connection import Connection, Delivery, as_data, every_page
-from governed.integrations.mcp.lock import AGAIN
+from governed.integrations.mcp.lock_file import AGAIN
 from governed.integrations.mcp.servers import McpServer
 from governed.integrations.mcp.tools import FeatureTool, LockedTool, ServerTool
 from governed.policy.decide import ALLOW, DENY, Decision, flow_inside

@@ -26,8 +26,8 @@ from governed.errors import ToolError
 from governed.formats.text import inert, quoted
 from governed.guard.execution import Unanswered
 from governed.integrations.endpoint import Endpoint, cause_of
-from governed.integrations.mcp.lock import Pins, pin_of
-from governed.integrations.mcp.pipes import Lines
+from governed.integrations.mcp.lock_file import Pins, pin_of
+from governed.integrations.mcp.pipes import MessageLines
 from governed.integrations.mcp.shortcuts import Outgoing
 from governed.sandbox.machine import NotStarted
 from governed.sandbox.process import Sandbox, start
@@ -236,7 +236,7 @@ class Connection:
             self._leaving.set()
 
         async with start(self._server._command, sandbox) as process:
-            lines = Lines(process.stdout, process.stdin, self._keep)
+            lines = MessageLines(process.stdout, process.stdin, self._keep)
             self._outgoing = Outgoing(lines, self._info)
             lines.shortcut = self._outgoing.take
             attending = asyncio.create_task(attend())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from governed.formats import document
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.formats.text import inert, read_text
 from governed.integrations.mcp.programs import located
 
@@ -61,11 +61,11 @@ def read_config(file: str) -> Config:
     return config if config.entries else root.fail("no server is listed under `mcpServers` or `servers`")
 
 
-def _is_off(keys: dict[str, Node]) -> bool:
+def _is_off(keys: dict[str, DocumentNode]) -> bool:
     return ("disabled" in keys and keys["disabled"].boolean()) or ("enabled" in keys and not keys["enabled"].boolean())
 
 
-def _entry(name: str, node: Node, folder: Path) -> Entry:
+def _entry(name: str, node: DocumentNode, folder: Path) -> Entry:
     keys = node.mapping()
     if "command" in keys:
         return _local(name, keys, folder)
@@ -81,7 +81,7 @@ def _entry(name: str, node: Node, folder: Path) -> Entry:
     return entry
 
 
-def _local(name: str, keys: dict[str, Node], folder: Path) -> Entry:
+def _local(name: str, keys: dict[str, DocumentNode], folder: Path) -> Entry:
     words = [keys["command"].text(), *(keys["args"].texts() if "args" in keys else ())]
     if unknown := next((word for word in words if "${" in word), None):
         keys["command"].fail(f"the server {name} has the placeholder {inert(unknown)}", "Write its value out.")

@@ -17,16 +17,16 @@ from governed.guard import Guard, Outcome
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
 from governed.integrations.mcp.calling import Relay, relay
 from governed.integrations.mcp.connection import as_data
-from governed.integrations.mcp.hosting import AgentServer, caller_of
+from governed.integrations.mcp.serving import AgentServer, caller_of
 from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
-from governed.models.history import alias
+from governed.models.http.history import alias
 from governed.policy.arguments import USER
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
 from governed.policy.verdict import Verdict
 from governed.runtime import Runtime
-from governed.runtime.conduct import uninterrupted
+from governed.runtime.engine.runner import uninterrupted
 from governed.tools.declaring import Tool
 
 _SAMPLING = ("messages", "systemPrompt", "temperature", "stopSequences", "modelPreferences")

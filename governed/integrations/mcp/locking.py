@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from mcp import types
 
-from governed.agent.reading import read_keys
+from governed.agent.loading.agent_file import read_keys
 from governed.errors import BuildError, ToolError
 from governed.formats import strict_json
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.integrations.mcp.connection import Connection
-from governed.integrations.mcp.lock import LOCK, Pins, read_lock, write_lock
+from governed.integrations.mcp.lock_file import LOCK, Pins, read_lock, write_lock
 from governed.integrations.mcp.programs import FETCHERS, how_to_start
 from governed.integrations.mcp.servers import read_servers
 from governed.policy.decide import Decision, decide_url
 from governed.policy.facts import UrlFact
-from governed.policy.gather import site_at
+from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
 from governed.policy.policy import Policy, granting
 from governed.policy.rules import Rules
-from governed.runtime.sites import FOLDER
+from governed.runtime.engine.workspaces import FOLDER
 from governed.sandbox.process import Sandbox
 from governed.sandbox.settings import read_settings, search_path, terms_of
 
@@ -86,13 +86,13 @@ def _sandbox(policies: Sequence[Policy], settings: Mapping[str, Any], workspace:
     """With no run there is no ledger, so it may write nothing but its own scratch folder."""
     first, *rest = [policy._data for policy in policies] or [{}]
     layers = tuple(Layer("policy", data) for data in (granting(first), *rest))
-    terms = terms_of(read_settings(Node.of(settings, "sandbox")), (first, *rest))
-    site = site_at(os.path.expanduser(workspace), [FOLDER, os.path.join(workspace, FOLDER)])
+    terms = terms_of(read_settings(DocumentNode.of(settings, "sandbox")), (first, *rest))
+    place = workspace_at(os.path.expanduser(workspace), [FOLDER, os.path.join(workspace, FOLDER)])
 
     async def admit(url: UrlFact) -> Decision:
         return decide_url(Rules("", "", {}, (), layers), url)
 
-    return Sandbox(layers, site, terms, admit, may_write=False, proxy=proxy)
+    return Sandbox(layers, place, terms, admit, may_write=False, proxy=proxy)
 
 
 async def _decline(*_: object) -> types.ErrorData:

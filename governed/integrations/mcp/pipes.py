@@ -14,7 +14,7 @@ from mcp.shared.message import SessionMessage
 from pydantic_core import from_json, to_json
 
 
-class Lines:
+class MessageLines:
     """Both of the streams that the SDK wants. `noise` is given each line that is no message.
 
     `shortcut` sees each message first, and None at the end. One for which it returns True doesn't reach the SDK.

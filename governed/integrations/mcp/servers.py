@@ -9,16 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from governed.agent.compiling import Policies, policies_of
-from governed.agent.reading import Reader, placed
-from governed.agent.skill import Skill
-from governed.agent.sources import calling_file
-from governed.agent.tool_skill import tool_skill
+from governed.agent.compile.compiler import Policies, policies_of
+from governed.agent.compile.defining_files import calling_file
+from governed.agent.loading.agent_file import Reader, placed
+from governed.agent.skills.skill import Skill
+from governed.agent.skills.tool_skill import tool_skill
 from governed.errors import BuildError
-from governed.formats.node import Node
+from governed.formats.node import DocumentNode
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
-from governed.integrations.mcp.lock import AGAIN, LOCK, Pins, read_lock, write_lock
+from governed.integrations.mcp.lock_file import AGAIN, LOCK, Pins, read_lock, write_lock
 from governed.integrations.mcp.tools import FEATURES, FeatureTool, LockedTool
 from governed.policy.policy import Policy
 from governed.tools.declaring import Tool
@@ -116,7 +116,7 @@ class McpServer:
         return self._endpoint.describe() | ({"transport": "sse"} if self._is_sse else {})
 
 
-def read_servers(node: Node, reader: Reader) -> list[McpServer]:
+def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
     """The key `mcp` of an agent file."""
     servers = []
     for name, entry in node.mapping().items():
@@ -135,7 +135,7 @@ def read_servers(node: Node, reader: Reader) -> list[McpServer]:
     return servers
 
 
-def read_tools(node: Node, reader: Reader) -> Iterator[Tool]:
+def read_tools(node: DocumentNode, reader: Reader) -> Iterator[Tool]:
     for server in read_servers(node, reader):
         yield from server._offered
 

@@ -16,7 +16,7 @@ from mcp.types.methods import serialize_server_result
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from governed.errors import GovernedError
-from governed.integrations.mcp.pipes import Lines
+from governed.integrations.mcp.pipes import MessageLines
 
 Data = dict[str, Any]
 Work = Coroutine[Any, Any, types.CallToolResult]
@@ -27,7 +27,7 @@ _ENVELOPE = (types.PROTOCOL_VERSION_META_KEY, types.CLIENT_CAPABILITIES_META_KEY
 class Outgoing:
     """Our calls to a local server. Their ids are text, and the SDK's are numbers."""
 
-    def __init__(self, lines: Lines, client: types.Implementation) -> None:
+    def __init__(self, lines: MessageLines, client: types.Implementation) -> None:
         self._lines = lines
         self._client = client.model_dump(exclude_none=True)
         self._ids = count(1)
@@ -77,7 +77,7 @@ class Incoming:
     """A client's calls to the gateway. `begin` gives the work for one, or None if the SDK must carry it."""
 
     def __init__(self, begin: Callable[[str, Data], Work | None], server: Data) -> None:
-        self.lines: Lines | None = None
+        self.lines: MessageLines | None = None
         self._begin = begin
         self._server = server
         self._accepted: tuple[str, list[Any]] | None = None

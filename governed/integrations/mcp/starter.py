@@ -18,11 +18,11 @@ from governed.agent import Agent
 from governed.errors import InputError, ToolError
 from governed.formats.text import inert
 from governed.integrations.mcp.desktop import Config, Entry, read_config
-from governed.integrations.mcp.lock import LOCK, Pins, write_lock
+from governed.integrations.mcp.lock_file import LOCK, Pins, write_lock
 from governed.integrations.mcp.locking import discover
 from governed.integrations.mcp.servers import McpServer
 from governed.integrations.mcp.tools import LockedTool
-from governed.review.marks import lookalikes
+from governed.review.lint.lookalikes import lookalikes
 
 FILES = ("agent.yaml", "policy.yaml", LOCK, "manifest.json")
 
@@ -39,13 +39,13 @@ _POLICY_HEAD = """\
 
 
 @dataclass(frozen=True, slots=True)
-class Started:
+class StarterFiles:
     files: tuple[str, ...]
     config: dict[str, Any]  # for the client
     notes: list[str]
 
 
-async def start_project(file: str, folder: Path) -> Started:
+async def start_project(file: str, folder: Path) -> StarterFiles:
     """Unless every server answers, nothing is written."""
     if taken := [name for name in FILES if (folder / name).exists()]:
         raise InputError(f"{folder / taken[0]} exists already, so nothing was written", "Name an empty folder.")
@@ -71,7 +71,7 @@ async def start_project(file: str, folder: Path) -> Started:
         for each in FILES:
             (folder / each).write_bytes((draft / each).read_bytes())
     launched = {"governed": _launch(config, folder.resolve()), **config.disabled}
-    return Started(FILES, {config.section: launched}, [*_notes(config)])
+    return StarterFiles(FILES, {config.section: launched}, [*_notes(config)])
 
 
 def _notes(config: Config) -> Iterator[str]:

@@ -14,18 +14,18 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from governed.agent import Agent
-from governed.agent.events import Started
+from governed.agent.run_events import Started
 from governed.errors import GovernedError, InputError, RefusedError
 from governed.formats import strict_json
 from governed.formats.text import quoted
 from governed.guard import Approval
-from governed.integrations.server import approvals, openapi, page
+from governed.integrations.server import approver_page, openapi, waiting_calls
 from governed.integrations.server.bodies import Answer, Body, Health, Run, Said, Start, Waiting
-from governed.integrations.server.register import Register
+from governed.integrations.server.registry import RunRegistry
 from governed.integrations.server.streaming import RunStream
 from governed.integrations.web.access import Access
-from governed.integrations.web.door import Door, Refusal, principal_of
-from governed.integrations.web.runs import Deps, NoSuchRun, Service, root_of
+from governed.integrations.web.middleware import AccessMiddleware, Refusal, principal_of
+from governed.integrations.web.service import Deps, NoSuchRun, Service, root_of
 from governed.policy.principal import Principal
 from governed.runtime import Runtime
 from governed.runtime.runtime import check_owner
@@ -53,8 +53,8 @@ def create_app(agent: Agent[Any, Any], runtime: Runtime, access: Access, *, deps
         return openapi.document(agent, operations, request.scope.get("root_path", ""))
 
     routes = [Route(each.path, _endpoint(each.handler), methods=[each.method]) for each in operations]
-    routes += [Route("/openapi.json", _endpoint(describe)), Route("/", page.respond)]
-    return Door(Router(routes), access, public=("/", "/health"))
+    routes += [Route("/openapi.json", _endpoint(describe)), Route("/", approver_page.respond)]
+    return AccessMiddleware(Router(routes), access, public=("/", "/health"))
 
 
 class _Api:
@@ -62,7 +62,7 @@ class _Api:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._register = Register(service)
+        self._register = RunRegistry(service)
 
     async def run(self, request: Request) -> Run:
         """Run the agent until it ends or pauses."""
@@ -113,12 +113,12 @@ class _Api:
 
     async def approvals(self, request: Request) -> list[Waiting]:
         """List the waiting calls that you asked for or may approve, oldest first."""
-        return [*(await approvals.visible(self._service, _who(request))).values()]
+        return [*(await waiting_calls.visible(self._service, _who(request))).values()]
 
     async def answer(self, request: Request) -> Waiting:
         """Approve or reject one call. Its run goes on once it has all its answers."""
         who, call, answer = _who(request), request.path_params["call"], await _read(request, Answer)
-        if (waiting := (await approvals.visible(self._service, who)).get(call)) is None:
+        if (waiting := (await waiting_calls.visible(self._service, who)).get(call)) is None:
             raise Refusal(404, f"no call {quoted(call, 80)} waits for you")
         if answer.arguments_digest != waiting.arguments_digest:
             raise Refusal(409, "the call isn't the one that you saw; look at it again")

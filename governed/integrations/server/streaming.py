@@ -10,9 +10,9 @@ from pydantic_core import to_json
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from governed.agent import events
+from governed.agent import run_events
 from governed.integrations.server.bodies import Run
-from governed.integrations.server.register import Register
+from governed.integrations.server.registry import RunRegistry
 from governed.policy.principal import Principal
 
 
@@ -20,7 +20,11 @@ class RunStream(StreamingResponse):
     """`first` was taken before the response began, so that a run that can't start gets an error status."""
 
     def __init__(
-        self, first: events.Started, rest: AsyncGenerator[events.Event, None], register: Register, principal: Principal
+        self,
+        first: run_events.Started,
+        rest: AsyncGenerator[run_events.Event, None],
+        register: RunRegistry,
+        principal: Principal,
     ) -> None:
         self._rest, self._register, self._principal = rest, register, principal
         self._run = register.started(first.run_id, principal, first.thread)
@@ -39,14 +43,14 @@ class RunStream(StreamingResponse):
         yield _frame("started", self._run)
         async for event in self._rest:
             match event:
-                case events.TextDelta(text=text):
+                case run_events.TextDelta(text=text):
                     yield _frame("text", {"text": text})
-                case events.PartialOutput(data=data):
+                case run_events.PartialOutput(data=data):
                     yield _frame("partial", {"output": data})
-                case events.ToolDenied(outcome=outcome) | events.ToolFinished(outcome=outcome):
+                case run_events.ToolDenied(outcome=outcome) | run_events.ToolFinished(outcome=outcome):
                     fields = {"call": outcome.call_id, "tool": outcome.tool}
                     yield _frame("tool", fields | {"verdict": outcome.verdict, "status": outcome.status})
-                case events.Ended(result=result):
+                case run_events.Ended(result=result):
                     self._run = self._register.ended(result, self._principal)
         yield _frame("ended", self._run)
 

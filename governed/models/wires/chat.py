@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from governed.models.failures import Refusal
+from governed.models.http.failures import ModelRefusal
 from governed.models.messages import Message
-from governed.models.presets import filled
+from governed.models.providers.presets import filled
 from governed.models.wires.draft import CUT, WHOLE, Draft, DraftCall, text_of
 from governed.models.wires.framing import as_sent
 from governed.models.wires.wire import Head, Json, Wire, arguments_text, function_tools, present, signed_blocks
@@ -53,7 +53,7 @@ def items(message: Message) -> list[Json]:
 
 def read(event: Any, draft: Draft) -> None:
     if event.get("error"):
-        raise Refusal(event["error"])
+        raise ModelRefusal(event["error"])
     if usage := event.get("usage"):
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         draft.count(
@@ -66,7 +66,7 @@ def read(event: Any, draft: Draft) -> None:
         draft.cite(url)
     for choice in (event.get("choices") or ())[:1]:
         if choice.get("error"):
-            raise Refusal(choice["error"])
+            raise ModelRefusal(choice["error"])
         _read_delta((choice["delta"] if "delta" in choice else choice.get("message")) or {}, draft)
         draft.end(choice.get("finish_reason"), _ENDINGS)
         if draft.finish:

@@ -8,7 +8,7 @@ from typing import Any
 
 from botocore.eventstream import EventStreamBuffer, ParserError
 
-from governed.models.failures import Refusal
+from governed.models.http.failures import ModelRefusal
 from governed.models.messages import Message
 from governed.models.wires.draft import Draft, text_of
 from governed.models.wires.framing import parsed
@@ -76,7 +76,9 @@ class EventStream:
                 headers = frame.headers
                 if headers.get(":message-type") != "event":
                     kind = headers.get(":exception-type") or headers.get(":error-code")
-                    raise Refusal({"type": kind, "message": headers.get(":error-message") or parsed(frame.payload)})
+                    raise ModelRefusal(
+                        {"type": kind, "message": headers.get(":error-message") or parsed(frame.payload)}
+                    )
                 yield headers[":event-type"], parsed(frame.payload)
         except ParserError as error:
             raise ValueError("a frame is damaged") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from governed.models.failures import Refusal
+from governed.models.http.failures import ModelRefusal
 from governed.models.messages import Message
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import as_sent
@@ -53,7 +53,7 @@ def _signature(message: Message, position: int) -> Json:
 
 def read(event: Any, draft: Draft) -> None:
     if event.get("error"):
-        raise Refusal(event["error"])
+        raise ModelRefusal(event["error"])
     if usage := event.get("usageMetadata"):
         thoughts = usage.get("thoughtsTokenCount", 0)
         output = usage.get("candidatesTokenCount", 0) + thoughts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from governed.models.failures import Refusal
+from governed.models.http.failures import ModelRefusal
 from governed.models.messages import Message
 from governed.models.wires.draft import CUT, WHOLE, Draft, text_of
 from governed.models.wires.framing import as_sent
@@ -69,7 +69,7 @@ def read(event: Any, draft: Draft) -> None:
         case "message_stop":
             draft.end(draft.open.get("reason"), ENDINGS)
         case kind if kind == "error" or event.get("error"):
-            raise Refusal(event["error"])
+            raise ModelRefusal(event["error"])
 
 
 def _begin_block(block: Json, draft: Draft) -> Any:

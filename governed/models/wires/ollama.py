@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from governed.models.failures import Refusal
+from governed.models.http.failures import ModelRefusal
 from governed.models.messages import Message
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import JsonLines, as_sent
@@ -40,7 +40,7 @@ def items(message: Message) -> list[Json]:
 
 def read(event: Any, draft: Draft) -> None:
     if event.get("error"):
-        raise Refusal(event["error"])
+        raise ModelRefusal(event["error"])
     message = event.get("message") or {}
     draft.think(message.get("thinking"))
     draft.say(message.get("content"))

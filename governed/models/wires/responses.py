@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from governed.models.failures import Refusal
+from governed.models.http.failures import ModelRefusal
 from governed.models.messages import Message
-from governed.models.presets import filled
+from governed.models.providers.presets import filled
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import as_sent
 from governed.models.wires.wire import Head, Json, Wire, arguments_text, present, woven
@@ -65,9 +65,9 @@ def read(event: Any, draft: Draft) -> None:
         case "response.completed" | "response.incomplete":
             _read_end(event["response"], event["type"] == "response.completed", draft)
         case "response.failed":
-            raise Refusal(event["response"].get("error") or "no reason was given")
+            raise ModelRefusal(event["response"].get("error") or "no reason was given")
         case kind if kind == "error" or event.get("error"):
-            raise Refusal(event)
+            raise ModelRefusal(event)
 
 
 def _read_item(item: Json, draft: Draft) -> None:

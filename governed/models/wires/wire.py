@@ -10,7 +10,7 @@ import orjson
 
 from governed.models.messages import Message, ToolCall
 from governed.models.model import ToolSchema
-from governed.models.presets import Preset
+from governed.models.providers.presets import Preset
 from governed.models.wires.draft import Draft
 from governed.models.wires.framing import Framing, ServerEvents
 

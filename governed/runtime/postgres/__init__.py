@@ -1,1 +1,1 @@
-"""State that replicas share, in PostgreSQL. It needs the `postgres` extra, and is loaded only for such a URL."""
+"""The released place of `governed.runtime.state.postgres.migrations`."""

@@ -7,7 +7,7 @@ import pytest
 
 from governed import Agent, BuildError, Runtime, ScriptedModel, ToolCall
 from governed.integrations.mcp import McpServer
-from governed.models.history import alias
+from governed.models.http.history import alias
 from tests.integrations.kit import until
 from tests.integrations.mcp.kit import COMMAND, MARKS, SYSTEM, command, declare, guarded, locked, processes_with
 from tests.kit import LEDGER, cli, entries, run, web_server, write

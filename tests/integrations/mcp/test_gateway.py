@@ -17,9 +17,9 @@ from mcp.client.streamable_http import streamable_http_client
 from governed import Agent, Principal, Runtime, ToolError
 from governed.integrations.mcp import McpServer
 from governed.integrations.mcp.gateway import gateway_for
-from governed.integrations.mcp.hosting import app_for
-from governed.integrations.mcp.skills import server_for
-from governed.integrations.web.runs import Service
+from governed.integrations.mcp.serving import app_for
+from governed.integrations.mcp.skill_tools import server_for
+from governed.integrations.web.service import Service
 from tests.integrations.kit import ASKING, access, bearer, caller, hosted, support, token, until
 from tests.integrations.mcp.kit import client, command, locked, processes_with, text
 from tests.kit import LEDGER, call, cli, entries, web_server

@@ -11,8 +11,8 @@ from governed.formats import document
 from governed.integrations.a2a import RemoteAgent
 from governed.integrations.mcp import McpServer
 from governed.review import compare
-from governed.review.ceiling import excesses
-from governed.review.trust import Ceiling
+from governed.review.gate.ceiling import excesses
+from governed.review.gate.trust import Ceiling
 from tests.kit import write
 
 NOTES = {"filesystem": {"read": ["notes/**"]}}

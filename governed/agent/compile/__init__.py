@@ -1,0 +1,1 @@
+"""From an agent's definition to its manifest, and the checks on the way."""

@@ -1,0 +1,85 @@
+"""Finds rules that can't work. A misspelt name would otherwise leave a tool unrestricted, and say nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NoReturn
+
+from governed.errors import BuildError, suggest
+from governed.manifest import Manifest
+from governed.policy.arguments import USER, name_matches
+from governed.policy.layer import Layer
+from governed.policy.shape import Names, shape_of
+
+Specs = list[tuple[str, Mapping[str, Any]]]
+
+
+def check_rules(manifest: Manifest) -> None:
+    """A layer also holds for the agent's children, so it may name their tools and labels."""
+    tools = [item for each in manifest._walk() for item in each._data["tools"].items()]
+    labels = {name for each in manifest._walk() for layer in _all_layers(each) for name in layer.data.get("labels", {})}
+    for layer in _all_layers(manifest):
+        for name, rule in layer.data.get("tools", {}).items():
+            _check_tool_rule(layer, f"tools.{name}", rule, _matching(layer, f"tools.{name}", name, tools), tools)
+        for label, sources in layer.data.get("labels", {}).items():
+            for name in sources.get("tools", ()):
+                _matching(layer, f"labels.{label}.tools {name}", name, tools)
+        for flow in layer.data.get("flows", ()):
+            rule = f"flows.{flow['after']}"
+            if flow["after"] not in labels:
+                _fail(layer, rule, f"no label is named `{flow['after']}`", suggest(flow["after"], labels))
+            for name in flow.get("tools", ()):
+                _matching(layer, f"{rule} {name}", name, tools)
+        if "keys" in layer.data.get("approvals", {}) and layer.name != "policy[0]":
+            _fail(layer, "approvals.keys", "only the granting policy may list keys", "A narrowing layer can't add one.")
+
+
+def check_marks(manifest: Manifest, foreign: Collection[str]) -> None:
+    """No grant applies to an unmarked argument, however much it looks as if one did."""
+    for skill, spec in manifest._data["skills"].items():
+        for tool in (name for name in spec["tools"] if name in foreign):
+            from governed.review.lint.lookalikes import (
+                unmarked,  # most agents have no such tool, and needn't load the gate
+            )
+
+            rules = manifest._rules(skill, tool)
+            for name, kind in () if rules.denials else unmarked(rules):
+                mark, others = ("url", "text") if kind == "url" else ("read_path", "write_path or text")
+                rule = f"tools: {{{tool}: {{arguments: {{{name}: {{is: {mark}}}}}}}}}"
+                message = f"the argument `{name}` of {tool} looks like a {kind.replace('url', 'URL')}, and has no mark"
+                raise BuildError(message, f"Add `{rule}` to the policy; or {others}, if that is what it is.")
+
+
+def _all_layers(manifest: Manifest) -> Iterator[Layer]:
+    yield from manifest._layers()
+    for section in ("skills", "tools"):
+        for name, owner in manifest._data[section].items():
+            yield from manifest._compile(f"{section}.{name}.policy", owner)
+
+
+def _matching(layer: Layer, rule: str, pattern: str, tools: Specs) -> Specs:
+    found = [(name, spec) for name, spec in tools if name_matches(pattern, name)]
+    if not found and "*" not in pattern:
+        _fail(layer, rule, f"no tool is named `{pattern}`", suggest(pattern, {name for name, _ in tools}))
+    return found
+
+
+def _check_tool_rule(layer: Layer, where: str, rule: Mapping[str, Any], matched: Specs, tools: Specs) -> None:
+    fields = Names(tuple(option for _, spec in matched for option in shape_of(spec["parameters"])))
+    named = {f"{where}.arguments.{name}": name for name in rule.get("arguments", {})}
+    named |= {f"{where}.record {name}": name for name in rule.get("record", ())}
+    for place, name in named.items():
+        if matched and "*" not in name and not fields.has(name):
+            _fail(layer, place, f"{where.partition('.')[2]} has no argument `{name}`", suggest(name, fields.all))
+    sources = {USER, *(name for name, _ in tools)}
+    for name, constraints in rule.get("arguments", {}).items():
+        place = f"{where}.arguments.{name}"
+        for constraint in constraints:
+            for source in set(constraint.get("from", ())) - sources:
+                _fail(layer, f"{place}.from", f"`{source}` is neither `user` nor a tool", suggest(source, sources))
+            if "text" in constraint.get("is", ()) and any(name in spec["resources"] for _, spec in matched):
+                _fail(layer, f"{place}.is", f"`{name}` is declared as a path or URL, and a policy can't undo that")
+
+
+def _fail(layer: Layer, rule: str, message: str, advice: str = "") -> NoReturn:
+    raise BuildError(f"{layer.place(rule) or layer.name}: {message}", advice)

@@ -1,0 +1,1 @@
+"""Skills: written in Python, read from `SKILL.md` folders, or made from one tool."""

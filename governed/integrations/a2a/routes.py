@@ -1,0 +1,103 @@
+"""The A2A routes: the card, and JSON-RPC in both versions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from a2a import types
+from a2a.auth.user import User
+from a2a.server.context import ServerCallContext
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.routes import create_jsonrpc_routes
+from a2a.server.routes.common import DefaultServerCallContextBuilder
+from a2a.server.tasks import InMemoryTaskStore
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
+from governed.agent import Agent
+from governed.integrations.a2a.executor import Executor
+from governed.integrations.web.access import Access
+from governed.integrations.web.middleware import AccessMiddleware, principal_of
+from governed.integrations.web.service import RUNS_KEPT, Service
+
+_IDLE_SECONDS = 60  # after which a paused task keeps only its record
+
+
+def app_for(service: Service, access: Access) -> ASGIApp:
+    async def describe(request: Request) -> JSONResponse:
+        url = f"{request.url.scheme}://{request.headers['host']}{request.scope.get('root_path', '')}/"
+        return JSONResponse(agent_card_to_dict(_card(service.agent, url)))
+
+    handler = DefaultRequestHandler(
+        Executor(service), _Tasks(), _card(service.agent, "/"), interrupted_task_timeout=_IDLE_SECONDS
+    )
+    routes = create_jsonrpc_routes(handler, "/", _Contexts(), enable_v0_3_compat=True)
+    return AccessMiddleware(Router([Route(AGENT_CARD_WELL_KNOWN_PATH, describe), *routes]), access)
+
+
+def _card(agent: Agent[Any, Any], url: str) -> types.AgentCard:
+    skills = [
+        types.AgentSkill(id=name, name=name, description=skill.description or agent.name, tags=[name])
+        for name, skill in agent._routes.items()
+    ]
+    bearer = types.SecurityScheme(http_auth_security_scheme=types.HTTPAuthSecurityScheme(scheme="bearer"))
+    return types.AgentCard(
+        name=agent.name,
+        description="; ".join(dict.fromkeys(skill.description for skill in skills)),
+        version=agent.manifest().hash,
+        supported_interfaces=[
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=each) for each in ("1.0", "0.3")
+        ],
+        capabilities=types.AgentCapabilities(streaming=True),
+        default_input_modes=["text/plain", *(["application/json"] if agent._input.schema else ())],
+        default_output_modes=["application/json" if agent._output.schema else "text/plain"],
+        skills=skills,
+        security_schemes={"token": bearer},
+        security_requirements=[types.SecurityRequirement(schemes={"token": types.StringList()})],
+    )
+
+
+class _Caller(User):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def is_authenticated(self) -> bool:
+        return True
+
+    @property
+    def user_name(self) -> str:
+        return self._name
+
+
+class _Contexts(DefaultServerCallContextBuilder):
+    """The SDK keeps each user's tasks apart, so the principal is its user."""
+
+    def build(self, request: Request) -> ServerCallContext:
+        context = super().build(request)
+        context.state["principal"] = principal_of(request.scope)
+        return context
+
+    def build_user(self, request: Request) -> User:
+        return _Caller(principal_of(request.scope).id)
+
+
+class _Tasks(InMemoryTaskStore):
+    """Forgets all but each principal's latest."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ids: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    async def save(self, task: types.Task, context: ServerCallContext) -> None:
+        await super().save(task, context)
+        ids = self._ids[context.user.user_name]
+        ids[task.id] = None
+        if len(ids) > RUNS_KEPT:
+            del ids[oldest := next(iter(ids))]
+            await self.delete(oldest, context)

@@ -1,0 +1,52 @@
+"""Holds a run before each effect, until an activity lets it through."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from governed.runtime.state.store import Unavailable
+
+PATIENCE_SECONDS = 10  # then the run is given up, so that another worker can take it
+
+
+class EffectGate:
+    def __init__(self, server: object) -> None:
+        self._server = server
+        self._allowed = 0  # effects that may pass without waiting
+        self._reached = asyncio.Event()
+        self._opened = asyncio.Event()
+        self._closed = ""  # the cause, once no effect will pass again
+
+    async def wait(self) -> None:
+        """For the run, before each effect."""
+        if self._allowed:
+            self._allowed -= 1
+        elif not self._closed:
+            self._reached.set()
+            try:
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await self._opened.wait()
+            except TimeoutError:
+                self.close(f"{self._server} scheduled no next effect within {PATIENCE_SECONDS} seconds")
+        if self._closed:
+            raise Unavailable(self._closed)
+
+    async def let_through(self, effects: int, run: asyncio.Task[Any]) -> None:
+        """For an activity. Returns when the run has ended, or wants one effect more. Those that wait pass as one."""
+        self._allowed = effects - 1 if self._reached.is_set() else effects
+        self._open()
+        reached = asyncio.create_task(self._reached.wait())
+        try:
+            await asyncio.wait([run, reached], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            reached.cancel()
+
+    def close(self, cause: str) -> None:
+        self._closed = self._closed or cause
+        self._open()
+
+    def _open(self) -> None:
+        self._reached.clear()
+        self._opened.set()
+        self._opened = asyncio.Event()

@@ -1,0 +1,53 @@
+"""`mcp.lock.json`: each server's tools as they were reviewed, so that compiling needs no server."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from governed.errors import BuildError
+from governed.formats import strict_json
+from governed.formats.durable_files import replace_file
+from governed.formats.text import inert, read_text
+from governed.manifest.shape import check_shape
+
+LOCK = "mcp.lock.json"
+VERSION = 1
+AGAIN = "Run `governed mcp lock AGENT`, and review what it changes."
+
+Pins = dict[str, dict[str, Any]]  # by the server's own name for each tool
+
+_PIN = {"inputSchema": dict, "description?": str, "title?": str, "annotations?": dict}
+_SHAPE = {"version": int, "servers": {"*": {"tools": {"*": _PIN}}}}
+
+
+def pin_of(listed: Mapping[str, Any]) -> dict[str, Any]:
+    """All of a listed tool that a model or a client is ever shown."""
+    return {key: listed[key] for key in (each.rstrip("?") for each in _PIN) if key in listed}
+
+
+def read_lock(file: Path) -> dict[str, Pins]:
+    if not file.exists():
+        return {}
+    mend = "Restore it, or delete it and run `governed mcp lock AGENT`."
+    try:
+        data = strict_json.loads(read_text(file, "MANIFEST_BYTES"))
+    except ValueError as error:
+        line = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise BuildError(f"{file}{line}: the lock is damaged: {getattr(error, 'msg', error)}", mend) from None
+    if isinstance(data, dict) and data.get("version", VERSION) != VERSION:
+        message = f"{file}: the lock's version is {inert(str(data['version'])[:20])}, and this release reads {VERSION}"
+        raise BuildError(message, "If a newer release wrote it, upgrade Governed.")
+    try:
+        check_shape(data, _SHAPE, f"{file}: lock")
+    except BuildError as error:
+        raise BuildError(error.message, mend) from None
+    return {name: server["tools"] for name, server in data["servers"].items()}
+
+
+def write_lock(file: Path, servers: Mapping[str, Pins]) -> None:
+    """In ASCII, so that a character that a reviewer couldn't see is spelled out."""
+    data = {"version": VERSION, "servers": {name: {"tools": pins} for name, pins in servers.items()}}
+    replace_file(file, (json.dumps(data, indent=2, sort_keys=True) + "\n").encode())

@@ -1,0 +1,103 @@
+"""Serves the gateway or an agent's skills, on standard input and output or over Streamable HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import stat
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from governed.agent import Agent
+from governed.integrations.mcp.asking import Request
+from governed.integrations.mcp.pipes import MessageLines
+from governed.integrations.mcp.shortcuts import Incoming
+from governed.integrations.web.access import Access
+from governed.integrations.web.middleware import AccessMiddleware, principal_of
+from governed.policy.principal import Principal
+from governed.sandbox.process import LINE_BYTES
+
+PATH = "/mcp"
+
+_SESSIONS = 256  # each may have a process for every server
+
+
+class AgentServer(Server):
+    def __init__(self, agent: Agent[Any, Any], lifespan: Any, handlers: Mapping[str, Any]) -> None:
+        super().__init__(agent.name, version=agent.manifest().hash, lifespan=lifespan, **handlers)
+        self.middleware.clear()  # the SDK's spans; the runtime's own telemetry has each call
+        self.incoming: Incoming | None = None
+
+
+def caller_of(request: Request, on_stdio: Principal | None) -> tuple[Principal | None, str | None]:
+    """Who made the request, and in which HTTP session if in any."""
+    if (http := request.request) is None:
+        return on_stdio, None
+    has_session = request.protocol_version not in MODERN_PROTOCOL_VERSIONS
+    return principal_of(http.scope), http.headers.get("mcp-session-id") if has_session else None
+
+
+def app_for(server: Server, access: Access) -> ASGIApp:
+    """The door checks Host, Origin and size, in place of the SDK."""
+    sessions = StreamableHTTPSessionManager(server, max_request_body_size=access._max_bytes, max_sessions=_SESSIONS)
+    return AccessMiddleware(Router([Route(PATH, _Sessions(sessions))], lifespan=lambda _: sessions.run()), access)
+
+
+async def serve_stdio(server: AgentServer) -> None:
+    """Until the client closes its end."""
+    transport: AbstractAsyncContextManager[Any] = _pipes() if all(map(_is_pipe, (0, 1))) else stdio_server()
+    async with transport as (reading, writing):
+        if server.incoming and isinstance(reading, MessageLines):
+            server.incoming.lines, reading.shortcut = reading, server.incoming.take
+        await server.run(reading, writing, server.create_initialization_options())
+
+
+class _Sessions:
+    def __init__(self, sessions: StreamableHTTPSessionManager) -> None:
+        self._sessions = sessions
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The SDK lets only the user who opened a session use it, so the principal is its user."""
+        user = AuthenticatedUser(AccessToken(token="", client_id=principal_of(scope).id, scopes=[]))
+        await self._sessions.handle_request({**scope, "user": user}, receive, send)
+
+
+@asynccontextmanager
+async def _pipes() -> AsyncIterator[tuple[MessageLines, MessageLines]]:
+    """The SDK's own transport goes through a thread for each line. As there, what a tool prints goes to stderr."""
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(LINE_BYTES)
+    with open(os.dup(0), "rb", buffering=0) as incoming, open(os.dup(1), "wb", buffering=0) as outgoing:
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        reading, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
+        protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+        writing, _ = await loop.connect_write_pipe(lambda: protocol, outgoing)
+        try:
+            yield (lines := MessageLines(reader, asyncio.StreamWriter(writing, protocol, None, loop), _complain)), lines
+        finally:
+            reading.close()
+            writing.close()
+            await asyncio.sleep(0)
+
+
+def _is_pipe(descriptor: int) -> bool:
+    """Node gives its children a socket for each stream. One socket for both is left to the SDK."""
+    mode = os.fstat(descriptor).st_mode
+    return os.name == "posix" and not os.path.sameopenfile(0, 1) and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+def _complain(line: bytes) -> None:
+    if line.strip():
+        print(f"warning: the client sent a line that isn't MCP: {line[:80]!r}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Hosted and local providers: their presets, their settings, and signing in."""

@@ -1,0 +1,125 @@
+"""Every way in which an agent or its children reach a tool, and what the rules on each way gain over the old ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from governed.formats.node import Place
+from governed.manifest import Manifest
+from governed.policy.decide import ASK
+from governed.policy.rules import Rules
+from governed.policy.verdict import Verdict
+from governed.review.automata.alphabet import Unproven
+from governed.review.diff.changes import Change
+from governed.review.diff.protections import Loss, tool_losses, variable_gains
+from governed.review.diff.tool_calls import CallGain, Reaching, call_gains
+from governed.review.rules.reach import Layers
+from governed.review.rules.resources import Resources
+
+Way = tuple[str | None, str | None, str]  # the skill and the tool that start a child, and the child's name
+CHILD_STEPS = 1_000  # what each agent costs, since the ways down to a child can multiply at each level
+_PAST = {"deny": "denied", "ask": "held for approval", "allow": "allowed"}
+
+
+@dataclass(frozen=True, slots=True)
+class PlacedAgent:
+    """An agent, under the layers that it inherits from the runs above it."""
+
+    manifest: Manifest
+    inherited: Layers = ()
+    prefix: str = ""  # "children.NAME." for each step down
+
+    @property
+    def layers(self) -> Layers:
+        return self.inherited + self.manifest._layers()
+
+    def rules(self, skill: str, tool: str) -> Rules:
+        return self.manifest._rules(skill, tool, self.inherited)
+
+    def tools(self) -> Iterator[Rules]:
+        """The plainest tool for a kind of access comes first, so that it is the one in the witness."""
+        for name, skill in sorted(self.manifest._data["skills"].items()):
+            tools = sorted(skill["tools"], key=lambda tool: (tool not in ("read_file", "write_file"), tool))
+            yield from (rules for tool in tools if (rules := self.rules(name, tool)).granted)
+
+    def children(self) -> dict[Way, PlacedAgent]:
+        data = self.manifest._data
+        ways: list[Way] = []
+        for name, skill in sorted(data["skills"].items()):
+            ways += [(name, None, child) for child in skill.get("children", ())]
+            for tool in skill["tools"]:
+                ways += [(name, tool, child) for child in data["tools"].get(tool, {}).get("children", ())]
+        ways += [(None, None, child) for child in sorted(self.manifest.children.keys() - {way[2] for way in ways})]
+        return {
+            (skill, tool, name): PlacedAgent(
+                child, self.inherited + self.manifest._layers(skill, tool), f"{self.prefix}children.{name}."
+            )
+            for skill, tool, name in ways
+            if (child := self.manifest.children.get(name))
+        }
+
+
+def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -> Iterator[Change]:
+    """For one agent and all beneath it. With no `old`, nothing was allowed."""
+    try:
+        resources.effort.spend(CHILD_STEPS)
+    except Unproven as error:
+        yield Change("widens", new.prefix + "policy", f"unproven: {error}")
+        return
+    found: list[tuple[str, Change]] = []
+    for rules in new.tools():
+        before = old.rules(rules.skill, rules.tool) if old else Rules(rules.skill, rules.tool, None, (), ())
+        found += [(rules.skill, change) for change in tool_widenings(before, rules, new.prefix, resources)]
+    losses = list(variable_gains(old.layers if old else (), new.layers))
+    yield from once_each(found, [lost(loss, new.layers, new.prefix) for loss in losses])
+    earlier = old.children() if old else {}
+    for way, child in new.children().items():
+        yield from widenings(earlier.get(way), child, resources)
+
+
+def tool_widenings(old: Rules, new: Rules, prefix: str, resources: Resources) -> Iterator[Change]:
+    for finding in call_gains(old, new, resources):
+        yield _described(finding, new, prefix)
+    if old.granted and (losses := list(tool_losses(old, new, resources))):
+        try:
+            unusable = Reaching(new, ASK, resources).is_empty
+        except Unproven:
+            unusable = False
+        yield from (lost(loss, new.process_layers + new.layers, prefix) for loss in losses if not unusable)
+
+
+def once_each(by_skill: list[tuple[str, Change]], general: list[Change]) -> list[Change]:
+    """One change for each rule and skill, with a witness if any has one."""
+    kept: dict[tuple[str, str], Change] = {}
+    for skill, change in by_skill:
+        if (key := (skill, change.where)) not in kept or (change.witness and not kept[key].witness):
+            kept[key] = change
+    told = {where for _, where in kept}
+    return [*kept.values(), *(change for change in general if change.where not in told)]
+
+
+def lost(loss: Loss, layers: Layers, prefix: str) -> Change:
+    rule, summary = loss
+    return Change("widens", prefix + rule, summary, None, _place(rule, layers))
+
+
+def moved(skill: str, call: object, before: str, after: str) -> str:
+    verb = "can now call" if Verdict(after).rank > Verdict(before).rank else "loses"
+    return f"skill {skill} {verb} {call}: was {_PAST[before]}, now {_PAST[after]}"
+
+
+def _described(finding: CallGain, new: Rules, prefix: str) -> Change:
+    if witness := finding.witness:
+        summary = f"{moved(new.skill, witness, witness.before, witness.after)}, {finding.cause}"
+    else:
+        doubt = finding.doubt or "no call was found that shows it"
+        summary = f"unproven: skill {new.skill} may do more with {new.tool}, {finding.cause} ({doubt})"
+    return Change("widens", prefix + finding.rule, summary, witness, _place(finding.rule, new.layers))
+
+
+def _place(rule: str, layers: Layers) -> Place | None:
+    """The rule's own line; for one that is gone, the nearest key above where it stood."""
+    written = [layer for layer in layers if rule in layer._places]
+    places = (layer.place(rule) for layer in (*written, *layers))
+    return next((place for place in places if place and place.line), None)

@@ -1,0 +1,1 @@
+"""Rules that are valid, and probably not what their author meant."""

@@ -1,0 +1,1 @@
+"""Rulings and manifests, laid out for people and for other programs."""

@@ -1,0 +1,140 @@
+"""A manifest on one screen, for a reviewer: who can do what, how that is enforced, and the risks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from governed.formats.text import inert
+from governed.manifest import Manifest
+from governed.policy.arguments import Constraint
+from governed.policy.rules import Rules
+from governed.review.diff.grants import PlacedAgent
+from governed.review.diff.orders import shown
+from governed.review.diff.protections import kinds_reached
+from governed.review.diff.tool_calls import EFFECT_OF
+from governed.review.lint.risks import risks
+from governed.review.render.reports import markdown_table, markdown_text
+from governed.review.rules.reach import Layers
+from governed.review.rules.resources import lists_of
+
+_HEADS = ("Skill", "Tool", "Risk", "Enforcement", "May")
+_VERBS = {"read_path": "read", "write_path": "write", "url": "reach", "command": "run"}
+# Fields that the table covers, or that a reviewer has no use for. Any other is listed as it stands.
+_UNLISTED = {"version", "semantics", "hash", "name", "instructions", "policy", "skills", "tools", "children"}
+_UNLISTED |= {"models", "input", "output"}
+
+
+def as_text(manifest: Manifest) -> str:
+    rows = [
+        (_HEADS[:4], [_HEADS[4]]),
+        *((_cells(who, rules), _terms(rules)) for who, rules in _tools(PlacedAgent(manifest))),
+    ]
+    widths = [max(len(inert(cells[column])) for cells, _ in rows) + 2 for column in range(4)]
+    lines = [f"{manifest.name}  {manifest.hash}", *(f"{key}: {text}" for key, text in _facts(manifest)), ""]
+    for cells, terms in rows:
+        start = "".join(inert(cell).ljust(width) for cell, width in zip(cells, widths, strict=True))
+        lines += [(" " * len(start) if number else start) + term for number, term in enumerate(terms)]
+    found = [f"  {risk.where}: {risk.message}" for risk in risks(manifest)]
+    return "\n".join(map(inert, [*lines, "", "Risks:" if found else "Risks: none found", *found]))
+
+
+def as_markdown(manifest: Manifest) -> str:
+    rows = [(*_cells(who, rules), "; ".join(_terms(rules))) for who, rules in _tools(PlacedAgent(manifest))]
+    facts = (f"- {markdown_text(f'{key}: {text}')}" for key, text in [("hash", manifest.hash), *_facts(manifest)])
+    found = [f"- {markdown_text(f'{risk.where}: {risk.message}')}" for risk in risks(manifest)] or ["None found."]
+    lines = [f"## {markdown_text(manifest.name)}", "", *facts, "", *markdown_table(_HEADS, rows)]
+    return "\n".join([*lines, "", "### Risks", "", *found])
+
+
+def as_mermaid(manifest: Manifest) -> str:
+    names: dict[tuple[str, ...], str] = {}
+    lines = ["flowchart LR"]
+
+    def node(*key: str) -> str:
+        if key not in names:
+            names[key] = f"n{len(names)}"
+            label = re.sub(r"[^\w ./,=-]", lambda found: f"#{ord(found[0])};", inert(key[-1]))
+            lines.append(f'  {names[key]}["{label}"]')
+        return names[key]
+
+    root = node("agent", manifest.name)
+    for who, rules in _tools(PlacedAgent(manifest)):
+        skill, tool = node("skill", who), node("tool", who, rules.tool)
+        lines += [f"  {root} --> {skill}", f"  {skill} --> {tool}"]
+        lines += [f"  {tool} --> {node('term', term)}" for term in _terms(rules)]
+    return "\n".join(dict.fromkeys(lines))
+
+
+FORMATS = {"text": as_text, "markdown": as_markdown, "mermaid": as_mermaid}
+
+
+def _tools(seat: PlacedAgent, above: str = "") -> Iterator[tuple[str, Rules]]:
+    yield from ((above + rules.skill, rules) for rules in seat.tools())
+    for (skill, _, name), child in seat.children().items():
+        yield from _tools(child, f"{above}{f'{skill} > ' if skill else ''}{name}/")
+
+
+def _cells(who: str, rules: Rules) -> tuple[str, ...]:
+    files, network = (rules.spec["enforcement"][key] for key in ("files", "network"))
+    return who, rules.tool, rules.spec["risk"], files if files == network else f"files {files}, network {network}"
+
+
+def _terms(rules: Rules) -> list[str]:
+    if rules.denials:
+        return ["nothing: it is denied"]
+    if rules.is_unconfined:
+        return ["read, write and reach ANYTHING: it has no sandbox"]
+    kinds = kinds_reached(rules)
+    terms = [f"{verb} {_reach(rules.process_layers, kind)}" for kind, verb in _VERBS.items() if kind in kinds]
+    if "a2a" in rules.spec:
+        terms.append(f"send to {rules.spec['a2a']['url']}")
+    terms += [f"{each.argument} must {_wanted(each.constraint)}" for each in rules.arguments]
+    if rules.call_limits:
+        terms.append(f"at most {min(limit.most for limit in rules.call_limits)} calls")
+    if rules.sandbox:
+        terms.append(f"read the system's {_listed(rules.sandbox['system'], 100)}")
+    if rules.approvals:
+        terms.append("only with approval")
+    effects = {None, *rules.effects, *map(EFFECT_OF.get, kinds)}  # None is that of a flow that names the tool
+    terms += [f"after {flow.after}: {flow.then}" for flow in rules.flows if flow.effect in effects]
+    if labels := rules.tool_labels | {label for label, _ in rules.path_labels if "read_path" in kinds}:
+        terms.append(f"can label the run {', '.join(sorted(labels))}")
+    return list(dict.fromkeys(terms)) or ["be called with any arguments"]
+
+
+def _reach(layers: Layers, kind: str) -> str:
+    rules = lists_of(kind, layers)
+    if not all(rules.grants):
+        return "nothing"
+    text = ", and only within ".join(_listed(sorted(each)) for each in reversed(rules.grants))
+    return f"{text}, except {_listed(sorted(rules.denies))}" if rules.denies else text
+
+
+def _wanted(constraint: Constraint) -> str:
+    text = " and ".join(map(constraint.wanted, constraint.tests))
+    return f"{text}, or else ask" if constraint.otherwise == "ask" else text
+
+
+def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    for each in dict.fromkeys(manifest._walk()):
+        owner = "" if each is manifest else f"{each.name}'s "
+        data = each._data
+        yield from ((f"{owner}model", f"{model['name']} at {model['endpoint']}") for model in data["models"])
+        for key in sorted(data.keys() - _UNLISTED):
+            if data[key] or key == "budget":
+                yield owner + key, _plainly(data[key]) or "none"
+        for layer in each._layers():
+            yield from (
+                (owner + key, _plainly(layer.data[key])) for key in ("environment", "approvals") if layer.data.get(key)
+            )
+
+
+def _plainly(value: object) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key} {_plainly(item)}" for key, item in value.items())
+    return ", ".join(map(_plainly, value)) if isinstance(value, list) else shown(value)
+
+
+def _listed(patterns: Sequence[str], most: int = 12) -> str:
+    return ", ".join(patterns[:most]) + (f" and {len(patterns) - most} more" if len(patterns) > most else "")

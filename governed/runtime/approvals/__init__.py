@@ -1,0 +1,1 @@
+"""Asking people about calls, and taking their answers."""

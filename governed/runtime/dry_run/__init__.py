@@ -1,0 +1,1 @@
+"""Deciding calls with nothing run and nothing recorded: `explain`, a policy's examples, and replay."""

@@ -1,0 +1,1 @@
+"""Running one tree of runs: `runner` drives each run, and `tree` is what they share."""

@@ -1,0 +1,55 @@
+"""The runs under way on one event loop: their order, their number, and their connections."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from governed.models.http.connections import Connections
+from governed.runtime.state.store import Store, ThreadKey
+
+
+class RunScheduler:
+    def __init__(self, store: Store, concurrency: int | None) -> None:
+        self.connections = Connections()
+        self.runs: dict[str, asyncio.Task[Any]] = {}
+        self.listening: set[asyncio.Task[None]] = set()
+        self._store = store
+        self._slots = asyncio.Semaphore(concurrency) if concurrency else None
+        self._queues: dict[ThreadKey, asyncio.Lock] = {}  # which hand over in order of arrival
+        self._queued: Counter[ThreadKey] = Counter()
+
+    @asynccontextmanager
+    async def admitted(self, key: ThreadKey | None) -> AsyncIterator[None]:
+        """The thread first, so that a run that waits for its turn takes no slot."""
+        async with AsyncExitStack() as held:
+            if key:
+                self._queued[key] += 1
+                held.callback(self._leave, key)
+                await held.enter_async_context(self._queues.setdefault(key, asyncio.Lock()))
+                await held.enter_async_context(self._store.hold_thread(key))
+            if self._slots:
+                await held.enter_async_context(self._slots)
+            yield
+
+    async def drain(self, timeout: float | None) -> None:
+        """Let the runs end, cancel those that take longer, and close the connections."""
+        try:
+            if self.runs:
+                await asyncio.wait(self.runs.values(), timeout=timeout)
+        finally:
+            for task in self.runs.values():
+                task.cancel()
+            if self.runs:
+                await asyncio.wait(self.runs.values())
+            if self.listening:
+                await asyncio.wait(self.listening, timeout=5)
+            await self.connections.aclose()
+
+    def _leave(self, key: ThreadKey) -> None:
+        self._queued[key] -= 1
+        if not self._queued[key]:
+            del self._queued[key], self._queues[key]

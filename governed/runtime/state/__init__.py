@@ -1,0 +1,1 @@
+"""What outlives a run: the `Store` protocol, the journal's rows, and the two stores."""

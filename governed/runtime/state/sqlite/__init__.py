@@ -1,0 +1,1 @@
+"""The embedded store: journals as files, and the rest in SQLite."""

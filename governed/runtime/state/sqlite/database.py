@@ -1,0 +1,79 @@
+"""The SQLite file of the embedded store. Each transaction runs on a thread, so that a slow disk stalls no run."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from governed.errors import StateError
+from governed.runtime.state.store import VERSION
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+T = TypeVar("T")
+
+_TABLES = (
+    """CREATE TABLE turns (owner TEXT, thread TEXT, number INTEGER, run TEXT UNIQUE, labels TEXT, content TEXT,
+       PRIMARY KEY (owner, thread, number))""",
+    "CREATE TABLE vectors (run TEXT, digest TEXT, vector BLOB, PRIMARY KEY (run, digest))",
+    "CREATE TABLE approvals (call TEXT PRIMARY KEY, root TEXT, requester TEXT, digest TEXT, request TEXT, answer TEXT)",
+    "CREATE INDEX approvals_by_root ON approvals (root)",
+    f"PRAGMA user_version = {VERSION}",
+)
+
+
+class Database:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._mutex = threading.Lock()
+        self._connection: Connection | None = None
+
+    async def select(self, query: str, values: Any) -> list[Any]:
+        if not self.file.exists():
+            return []
+        return await self.transact(lambda connection: connection.execute(query, values).fetchall(), "DEFERRED")
+
+    async def change(self, statement: str, values: Any) -> bool:
+        """Whether any row changed."""
+        return await self.transact(lambda connection: connection.execute(statement, values).rowcount > 0)
+
+    async def transact(self, work: Callable[[Connection], T], mode: str = "IMMEDIATE") -> T:
+        import sqlite3
+
+        def transact() -> T:
+            try:
+                with self._mutex, self._open() as connection:
+                    connection.execute(f"BEGIN {mode}")
+                    return work(connection)
+            except (sqlite3.Error, OSError) as error:
+                raise StateError(f"{self.file} can't be used: {error}") from error
+
+        return await asyncio.to_thread(transact)
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    def _open(self) -> Connection:
+        import sqlite3
+
+        if self._connection is None:
+            self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if not self.file.exists():  # closing a descriptor would drop the locks of another connection
+                self.file.touch(0o600)
+            connection = sqlite3.connect(self.file, timeout=60, isolation_level=None, check_same_thread=False)
+            with connection:
+                connection.execute("PRAGMA secure_delete = ON")
+                connection.execute("BEGIN IMMEDIATE")
+                if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+                    raise StateError(f"{self.file} is version {version}, which is newer", "Upgrade Governed.")
+                for statement in () if version else _TABLES:
+                    connection.execute(statement)
+            self._connection = connection
+        return self._connection
