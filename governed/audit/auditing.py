@@ -31,7 +31,7 @@ _CHECKED: tuple[str, ...] = (
     "worker.seen",
 )
 _CHECKED += ("model.called", "tool.late")
-_UNCHECKED: tuple[str, ...] = ("run.intercepted", "payload.erased", "worker.started")
+_UNCHECKED: tuple[str, ...] = ("run.intercepted", "run.planned", "payload.erased", "worker.started")
 _UNCHECKED += ("ledger.created", "ledger.keyed", "ledger.adopted", "ledger.recovered", "ledger.pruned")
 
 

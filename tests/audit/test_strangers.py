@@ -33,6 +33,16 @@ def test_an_entry_that_the_runtime_would_not_have_written_is_a_finding(forge, ch
     assert [each.check for each in audit(LEDGER).findings] == [check]
 
 
+def test_a_planners_entries_are_known():
+    serve()
+    found = entries()
+    found.insert(-1, first(found, type="model.called") | {"type": "run.planned", "skill": "default", "actions": []})
+    found[-2] = {key: found[-2][key] for key in ("time", "type", "manifest", "run", "skill", "actions")}
+    found[-2] |= {"failure": "", "denied": []}
+    rechain(found)
+    assert audit(LEDGER).ok
+
+
 def test_a_call_past_the_budget_is_a_finding():
     @tool
     def ping() -> str: ...
