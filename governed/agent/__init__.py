@@ -1,4 +1,8 @@
-"""Agents and skills, how they compile to a manifest, and the loop that runs them through the seam."""
+"""Agents and skills.
+
+`agent` takes the user's arguments and makes a `definition` of them. `compile` turns that into a manifest, `loading`
+reads the same arguments from a file, `skills` has the kinds of skill, and `loop` is what a run of an agent does.
+"""
 
 from governed.agent.agent import Agent
 from governed.agent.budget import Budget

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from governed.errors import BuildError
 from governed.formats.canonical import SAFE_INTEGER, exact
 from governed.formats.node import DocumentNode
+from governed.manifest.spec import BudgetSpec
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,14 +25,20 @@ class Budget:
             if limit is not None and not (type(limit) in kinds and 0 <= limit <= SAFE_INTEGER):
                 raise BuildError(f"the budget's {name} must be a number from 0 up, or None, not {limit!r:.40}")
 
-    @classmethod
-    def _from_node(cls, node: DocumentNode) -> Budget:
-        keys = node.mapping(cls.__dataclass_fields__)
-        seconds = keys.get("max_seconds")
-        if seconds and seconds.number() < 0:
-            seconds.fail("max_seconds can't be negative")
-        counts = {name: value.count() for name, value in keys.items() if value is not seconds}
-        return cls(**counts, max_seconds=float(seconds.number()) if seconds else None)
 
-    def _describe(self) -> dict[str, int | str]:
-        return {name: exact(limit) for name, limit in asdict(self).items() if limit is not None}
+def read_budget(node: DocumentNode) -> Budget:
+    keys = node.mapping(Budget.__dataclass_fields__)
+    seconds = keys.get("max_seconds")
+    if seconds and seconds.number() < 0:
+        seconds.fail("max_seconds can't be negative")
+    counts = {name: value.count() for name, value in keys.items() if value is not seconds}
+    return Budget(**counts, max_seconds=float(seconds.number()) if seconds else None)
+
+
+def spec_of(budget: Budget) -> BudgetSpec:
+    return BudgetSpec(
+        max_steps=budget.max_steps,
+        max_tool_calls=budget.max_tool_calls,
+        max_tokens=budget.max_tokens,
+        max_seconds=None if budget.max_seconds is None else exact(budget.max_seconds),
+    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Literal
+from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
 from governed.errors import GovernedError
 from governed.guard.approvals import ApprovalRequest
-from governed.guard.execution import Fail, Halt
+from governed.guard.signals import Fail, Halt
 from governed.models.messages import Usage
 
 Out = TypeVar("Out", default=str, covariant=True)
@@ -39,9 +39,10 @@ class Result(Generic[Out]):
     thread: str | None = None
     turn: int | None = None  # its place in the thread, counted from 1, once it is committed
 
-    def _propagate(self) -> None:
-        """End the run above in the way that this child ended, unless it completed."""
-        if self.status == "terminated":
-            raise Stop(self.reason)
-        if self.status != "completed":
-            raise Fail(self.error or GovernedError(f"{self.agent} failed: {self.reason}"))
+
+def propagate(child: Result[Any]) -> None:
+    """End the run above in the way that its child ended, unless that completed."""
+    if child.status == "terminated":
+        raise Stop(child.reason)
+    if child.status != "completed":
+        raise Fail(child.error or GovernedError(f"{child.agent} failed: {child.reason}"))

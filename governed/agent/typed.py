@@ -46,10 +46,7 @@ class Typed:
 
     def parse(self, text: str) -> Any:
         """A value of this type, from the form that `text` gives."""
-        try:
-            return text if self.hint is str else self._adapter.validate_json(text)
-        except ValidationError as error:
-            raise self._invalid(error) from None
+        return text if self.hint is str else self._from_json(self._adapter, text)
 
     def text(self, value: Any) -> str:
         """For a model, a journal or a terminal: plain text as it is, and anything else as JSON."""
@@ -67,10 +64,7 @@ class Typed:
         members = alternatives(self.hint)
         if member is None or member >= len(members):
             return self.parse(text)
-        try:
-            return _adapter_for(members[member]).validate_json(text)
-        except ValidationError as error:
-            raise self._invalid(error) from None
+        return self._from_json(_adapter_for(members[member]), text)
 
     def message(self, value: Any) -> Message:
         """A value as the user's message. Its images go beside the text, which holds their numbers."""
@@ -83,6 +77,12 @@ class Typed:
         parts = data if isinstance(data, list) else [data]
         text = "\n".join(parts) if all(isinstance(part, str) for part in parts) else to_json(data).decode()
         return Message("user", text, images=tuple(images))
+
+    def _from_json(self, adapter: TypeAdapter[Any], text: str) -> Any:
+        try:
+            return adapter.validate_json(text)
+        except ValidationError as error:
+            raise self._invalid(error) from None
 
     def _invalid(self, error: ValidationError) -> InputError:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}".lstrip(": ") for each in error.errors()[:8])

@@ -33,14 +33,6 @@ class Approval:
     def approver(self) -> str:
         return self.by.id if isinstance(self.by, Principal) else self.by
 
-    def _to_data(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def _from_data(cls, data: Mapping[str, Any]) -> Approval:
-        by = data["by"] if isinstance(data["by"], str) else Principal(**data["by"])
-        return cls(data["approved"], by, data["reason"], data["_note"])
-
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRequest:
@@ -63,58 +55,59 @@ class ApprovalRequest:
 
     def signed(self, approved: bool, signer: Signer, reason: str = "") -> Approval:
         """An answer that a key listed in `approvals.keys` vouches for."""
-        return Approval(approved, signer.verifier.name, reason, str(Note(self._statement(approved)).signed(signer)))
-
-    def _to_data(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def _as_first_asked(self, stored: ApprovalRequest) -> ApprovalRequest:
-        """What the approver saw, held to the terms of the running manifest rather than to stored ones."""
-        return replace(stored, requester=self.requester, required=self.required, keys=self.keys)
-
-    def _check(self, approval: Approval) -> str:
-        """How the approver was authenticated. Raises `InputError` if the answer doesn't count."""
-        if time.time() > self.expires:
-            raise InputError(f"the request {self.call} has expired")
-        approver = self._key_holder(approval) if approval._note else approval.by
-        if approval.approved:  # anyone who can reach the request may stop it
-            if approval.approver == self.requester:
-                raise InputError(f"{approval.approver} made this request, and so can't approve it")
-            for wanted in self.required:
-                if not (isinstance(approver, Principal) and _has(approver, wanted)):
-                    who = " and ".join(f"{name} {' or '.join(values)}" for name, values in wanted.items())
-                    advice = "A name alone proves nothing: that takes an authenticated Principal or a listed key."
-                    raise InputError(
-                        f"this call needs an approver with {who}", advice if isinstance(approver, str) else ""
-                    )
-        return "key" if approval._note else "principal" if isinstance(approver, Principal) else "unauthenticated"
-
-    def _key_holder(self, approval: Approval) -> Principal:
-        listed = {VerifierKey.parse(each["key"]): each["attributes"] for each in self.keys}
-        note = Note.parse(approval._note)
-        signers = [key for key in note.signers(listed) if key.name == approval.approver]
-        if not signers:
-            advice = "A key that was listed after the run paused counts once the run is resumed under the new manifest."
-            raise InputError(f"the key {approval.approver} isn't listed under approvals.keys", advice)
-        if note.text != self._statement(approval.approved):
-            raise InputError("the signature is for another call")
-        return Principal(signers[0].name, listed[signers[0]])
-
-    def _statement(self, approved: bool) -> str:
-        decision = "approve" if approved else "reject"
-        lines = "governed approval v1", self.manifest, self.call, self.arguments_digest, f"{self.expires:.6f}", decision
-        return "\n".join(lines) + "\n"
+        note = Note(_statement(self, approved)).signed(signer)
+        return Approval(approved, signer.verifier.name, reason, str(note))
 
 
-def terms_of(layers: Sequence[Layer]) -> dict[str, Any]:
-    """What the layers ask of an approval."""
-    sections = approvals_of(layers)
-    return {
-        "expires": time.time() + approval_seconds(layers),
-        "required": [section["by"] for section in sections if "by" in section],
-        "keys": sections[0].get("keys", []),
-    }
+def note_of(approval: Approval) -> str:
+    """The signed note, if a key gave the answer."""
+    return approval._note  # noqa: SLF001
 
 
-def _has(approver: Principal, wanted: Mapping[str, Iterable[str]]) -> bool:
-    return all(set(map(spelled, approver.values(name))).intersection(values) for name, values in wanted.items())
+def check_answer(request: ApprovalRequest, approval: Approval) -> str:
+    """How the approver was authenticated. Raises `InputError` if the answer doesn't count."""
+    if time.time() > request.expires:
+        raise InputError(f"the request {request.call} has expired")
+    approver = _key_holder(request, approval) if note_of(approval) else approval.by
+    if approval.approved:  # anyone who can reach the request may stop it
+        if approval.approver == request.requester:
+            raise InputError(f"{approval.approver} made this request, and so can't approve it")
+        for wanted in request.required:
+            _check_attributes(approver, wanted)
+    if note_of(approval):
+        return "key"
+    return "principal" if isinstance(approver, Principal) else "unauthenticated"
+
+
+def _check_attributes(approver: Principal | str, wanted: Mapping[str, Sequence[str]]) -> None:
+    who = " and ".join(f"{name} {' or '.join(values)}" for name, values in wanted.items())
+    message = f"this call needs an approver with {who}"
+    if isinstance(approver, str):
+        raise InputError(message, "A name alone proves nothing: that takes an authenticated Principal or a listed key.")
+    for name, values in wanted.items():
+        if set(map(spelled, approver.values(name))).isdisjoint(values):
+            raise InputError(message)
+
+
+def _key_holder(request: ApprovalRequest, approval: Approval) -> Principal:
+    listed = {VerifierKey.parse(each["key"]): each["attributes"] for each in request.keys}
+    note = Note.parse(note_of(approval))
+    signers = [key for key in note.signers(listed) if key.name == approval.approver]
+    if not signers:
+        advice = "A key that was listed after the run paused counts once the run is resumed under the new manifest."
+        raise InputError(f"the key {approval.approver} isn't listed under approvals.keys", advice)
+    if note.text != _statement(request, approval.approved):
+        raise InputError("the signature is for another call")
+    return Principal(signers[0].name, listed[signers[0]])
+
+
+def _statement(request: ApprovalRequest, approved: bool) -> str:
+    lines = (
+        "governed approval v1",
+        request.manifest,
+        request.call,
+        request.arguments_digest,
+        f"{request.expires:.6f}",
+        "approve" if approved else "reject",
+    )
+    return "\n".join(lines) + "\n"

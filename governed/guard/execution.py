@@ -4,100 +4,108 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from governed.errors import LedgerError, StateError, ToolError
-from governed.guard.records import record_decision, record_outcome
+from governed.guard.outcome import ToolResult, failed, outcome_of, returned
+from governed.guard.recording import Evidence, record_decision, record_outcome
 from governed.guard.scope import RunScope
-from governed.guard.ticket import Ticket
-from governed.policy.decide import Decision, decide, decide_connection, decide_path, flow_inside
+from governed.guard.signals import Fail, HandedBack, Unanswered
+from governed.guard.stages import DecidedCall, FinishedCall
+from governed.ledger.records import ToolLate
+from governed.policy.decide import ALLOW, Decision, decide, decide_connection, decide_path, flow_inside
 from governed.policy.facts import CallFacts, PathFact, UrlFact
 from governed.policy.gather import resolve
 from governed.policy.network import Address
-from governed.policy.verdict import Verdict
 from governed.sandbox.machine import NotStarted
 from governed.sandbox.process import Sandbox
+from governed.tools.context import Host
 from governed.tools.threads import on_late
 
-
-class Halt(BaseException):
-    """Ends the run from inside a tool, as a child's pause must. `except Exception` in the tool doesn't catch it."""
-
-
-class Fail(Halt):
-    """A child failed, and its parent fails with it."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
-class Unanswered(ToolError):
-    """The call was sent, and no answer came. Its outcome is `unknown`."""
-
-
-class HandedBack(Exception):
-    """Another framework's tool handed control back to that framework, as to ask a person. It didn't fail."""
+_STOPPED = failed("unknown", "Unknown: the call was stopped before it ended, and may or may not have taken effect.")
 
 
 class Execution:
     """One allowed call. It is also the tool's `Permit`."""
 
-    def __init__(self, scope: RunScope, ticket: Ticket) -> None:
-        self.rules = ticket.rules
-        self.workspace = scope.site
+    def __init__(self, scope: RunScope, call: DecidedCall) -> None:
+        self.rules = call.rules
+        self.workspace = scope.shared.workspace
         self.proxy = scope.proxy
-        self.public_only = ticket.decision.public_only
-        self.labels: frozenset[str] = frozenset()
+        self.held = scope.held
+        self.public_only = call.decision.public_only
         self._scope = scope
-        self._ticket = ticket
+        self._call = call
+        self._labels_met: frozenset[str] = frozenset()
         self._hops = 0
 
-    async def run(self) -> None:
-        scope, ticket, outcome = self._scope, self._ticket, self._ticket.outcome
-        if ticket.substitute:
-            outcome._set_output("substituted", ticket.substitute.result)
-            return record_outcome(scope, ticket)
-        context = scope.context(self.rules.skill, ticket.id)
-        context._permit = self
-        seconds = self.rules.spec.get("timeout")
-        timer = asyncio.timeout(seconds and float(seconds))
+    async def run(self, host: Host) -> FinishedCall:
+        if substitute := self._call.valid.substitute:
+            return self._finish(returned("substituted", substitute.result), has_run=False)
+        timer = asyncio.timeout_at(self._deadline())
+        result = _STOPPED  # until it is known
+        has_ended = False
         token = on_late.set(self._record_late)
-        failure, unanswered = "", False
-        doubt = "the call was stopped before it ended, and may or may not have taken effect."
-        outcome.status, ticket.started = "unknown", True  # until it is known
         try:
-            async with timer:
-                output = await ticket.executor._execute(context, ticket.arguments)
-            if not timer.expired():
-                outcome._set_output("ok", output)
-        except (LedgerError, StateError):
-            raise
+            result, has_ended = await self._execute(host, timer)
         except Fail as signal:
-            failure = type(signal.error).__name__
-            outcome._set_failure("error", f"Error: {signal.error}")
+            result = failed("error", f"Error: {signal.error}", type(signal.error).__name__)
             raise
-        except Unanswered as error:
-            unanswered = True
-            doubt = f"the call was sent, and may or may not have taken effect. {error}"
-        except HandedBack:
-            outcome._set_failure("paused", "Paused: the tool handed control back to its framework.")
-        except (Exception, SystemExit) as error:
-            failure = type(error).__name__
-            if not timer.expired():
-                told = str(error) if isinstance(error, ToolError) else f"{failure}: {error}"
-                outcome._set_failure("not_run" if isinstance(error, NotStarted) else "error", f"Error: {told}")
         finally:
             on_late.reset(token)
-            scope.tally.labels |= self.labels
-            if outcome.status == "unknown":
-                scope.tally.unknown.add(ticket.digest)
-                outcome._set_failure("unknown", f"Unknown: {doubt}")
-            elif self.rules.is_source:
-                scope.tally.trust_result(outcome)
-            record_outcome(scope, ticket, self.labels, failure)
-        if timer.expired() and failure != "TimeoutError" and not unanswered:  # it ended, though it was cancelled
-            self._record_late(bool(failure))
-        return None
+            finished = self._finish(result, has_run=True)
+        if timer.expired() and has_ended:  # it ignored being cancelled, and ended after all
+            self._record_late(result.error_class is not None)
+        return finished
+
+    async def _execute(self, host: Host, timer: asyncio.Timeout) -> tuple[ToolResult, bool]:
+        """What came of it, and whether the tool is known to have ended."""
+        call = self._call
+        context = self._scope.context(host, self.rules.skill, call.id, permit=self)
+        try:
+            async with timer:
+                output = await call.valid.executor.execute(context, call.arguments)
+            return _STOPPED if timer.expired() else returned("ok", output), True
+        except (LedgerError, StateError):
+            raise
+        except Unanswered as error:
+            return failed("unknown", f"Unknown: the call was sent, and may or may not have taken effect. {error}"), False
+        except HandedBack:
+            return failed("paused", "Paused: the tool handed control back to its framework."), True
+        except (Exception, SystemExit) as error:
+            name = type(error).__name__
+            if timer.expired():
+                return replace(_STOPPED, error_class=name), not isinstance(error, TimeoutError)
+            told = str(error) if isinstance(error, ToolError) else f"{name}: {error}"
+            return failed("not_run" if isinstance(error, NotStarted) else "error", f"Error: {told}", name), True
+
+    def _deadline(self) -> float | None:
+        """The tool's own timeout or the end of `max_seconds`, whichever comes first."""
+        of_run, seconds = self._scope.meter.first_deadline, self.rules.spec.timeout
+        if seconds is None:
+            return of_run
+        own = asyncio.get_running_loop().time() + float(seconds)
+        return own if of_run is None else min(own, of_run)
+
+    def _finish(self, result: ToolResult, *, has_run: bool) -> FinishedCall:
+        call, tally = self._call, self._scope.shared.tally
+        outcome = outcome_of(call.id, self.rules.tool, call.decision, call.seq, result)
+        tally.take_on(self._labels_met)
+        if result.status == "unknown":
+            tally.doubt(call.digest)
+        elif self.rules.is_source:
+            tally.trust_result(outcome)
+        record_outcome(self._scope, call.id, result, has_run=has_run, labels=self._labels_met)
+        return FinishedCall(outcome, call.digest, self._labels_met)
+
+    def _record_late(self, has_failed: bool) -> None:
+        scope, status = self._scope, "error" if has_failed else "ok"
+        record = ToolLate(manifest=scope.rulebook.hash, run=scope.run_id, call=self._call.id, status=status)
+        with suppress(LedgerError):  # the call already stands as unknown, and nobody is left to tell
+            scope.shared.recorder.write(record)
+
+    # The rest is the `Permit`: what a tool may ask as it works.
 
     def may_read(self, path: str) -> bool:
         try:
@@ -105,49 +113,48 @@ class Execution:
         except ValueError:
             return False
         decision = decide_path(self.rules, self.workspace, fact)
-        self.labels |= decision.labels
-        return decision.verdict is Verdict.ALLOW
+        self._labels_met |= decision.labels
+        return decision.verdict is ALLOW
 
     async def follow(self, url: str, method: str) -> str:
         """The call as it was decided, with the new URL in place of the old. No approval carries over."""
-        original = self._ticket.facts
+        original = self._call.facts
         argument = original.urls[0].argument
         values = {name: found for name, found in original.values.items() if name != argument}
         facts = replace(original, urls=(), values=values, approved=False, repeats_unknown=False)
         try:
             address, url = Address.parse(url)
-            facts.urls = (UrlFact(argument, method, address),)
+            facts = replace(facts, urls=(UrlFact(argument, method, address),))
         except ValueError as error:
-            facts.unusable = f"The URL can't be used: {error}."
-        self._hops += 1
-        decision, _ = record_decision(self._scope, self._ticket, 7, decide(self.rules, facts), facts, self._hops)
-        if decision.verdict is not Verdict.ALLOW:
+            facts = replace(facts, unusable=f"The URL can't be used: {error}.")
+        decision = self._record_hop(decide(self.rules, facts), facts)
+        if decision.verdict is not ALLOW:
             raise ToolError(f"The response was a redirect, which wasn't followed. {decision.reason}")
-        await self._scope.ledger._durable()
+        await self._scope.shared.recorder.durable()
         self.public_only = decision.public_only
         return url
+
+    def flow_against(self, effect: str) -> Decision | None:
+        return flow_inside(self.rules, effect, self._scope.shared.tally.labels, self._call.facts.approved)
 
     def sandbox(self) -> tuple[Sandbox, str]:
         rules = self.rules
         if rules.sandbox is None:
             raise NotStarted(f"The manifest gives {rules.tool} no sandbox.")
-        flow = flow_inside(rules, "write", self._scope.tally.labels, self._ticket.facts.approved)
+        flow = self.flow_against("write")
         layers = rules.process_layers
-        sandbox = Sandbox(layers, self.workspace, rules.sandbox, self._admit, may_write=flow is None, proxy=self.proxy)
+        sandbox = Sandbox(layers, self.workspace, rules.sandbox, self.admit, may_write=flow is None, proxy=self.proxy)
         return sandbox, f"It could write only to TMPDIR. {flow.reason}" if flow else ""
 
-    async def _admit(self, url: UrlFact) -> Decision:
-        """Decide and record one connection of the call's process, under the labels that the run has by now."""
-        facts = CallFacts(
-            self.workspace, urls=(url,), labels=self._scope.tally.labels, approved=self._ticket.facts.approved
-        )
-        self._hops += 1
-        decision, _ = record_decision(
-            self._scope, self._ticket, 7, decide_connection(self.rules, facts), facts, self._hops
-        )
-        await self._scope.ledger._durable()
+    async def admit(self, url: UrlFact) -> Decision:
+        labels = self._scope.shared.tally.labels
+        facts = CallFacts(self.workspace, urls=(url,), labels=labels, approved=self._call.facts.approved)
+        decision = self._record_hop(decide_connection(self.rules, facts), facts)
+        await self._scope.shared.recorder.durable()
         return decision
 
-    def _record_late(self, failed: bool) -> None:
-        with suppress(LedgerError):  # the call already stands as unknown, and nobody is left to tell
-            self._scope.record("tool.late", {"call": self._ticket.id, "status": "error" if failed else "ok"})
+    def _record_hop(self, decision: Decision, facts: CallFacts) -> Decision:
+        self._hops += 1
+        evidence = Evidence(facts, digest=self._call.digest, hop=self._hops)
+        decision, _ = record_decision(self._scope, self._call.valid.pending, 7, decision, evidence)
+        return decision

@@ -11,279 +11,260 @@ Its rules come from the manifest alone. The agent supplies only executors and in
 from __future__ import annotations
 
 import asyncio
-import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any
 
-import orjson
+import msgspec
 
 from governed.errors import InputError, LedgerError
-from governed.guard.approvals import Approval, ApprovalRequest, terms_of
+from governed.guard.approval_step import ApprovalSource, refusal_in, request_for
 from governed.guard.execution import Execution
 from governed.guard.interceptors import Deny, Interceptors, ProceedWith, Substitute, consult
-from governed.guard.outcome import Outcome
-from governed.guard.records import record_approval, record_decision, record_outcome
+from governed.guard.outcome import Outcome, failed, outcome_of
+from governed.guard.recording import Evidence, record_decision, record_outcome
 from governed.guard.scope import RunScope
-from governed.guard.tally import amounts_of
-from governed.guard.ticket import Ticket, invalid, parse_arguments, serialised, validated
+from governed.guard.stages import CallObserver, DecidedCall, FinishedCall, PendingCall, ValidCall
+from governed.guard.validation import as_data, invalid, parse_arguments, serialised, validated
 from governed.models.messages import ToolCall
 from governed.policy.decide import ALLOW, ASK, DENY, Decision, decide, not_granted
-from governed.policy.facts import CallFacts, salted
+from governed.policy.facts import salted
 from governed.policy.gather import gather
-from governed.tools.context import Context
-from governed.tools.declaring import Tool
+from governed.tools.context import Host
 from governed.tools.defaults import with_defaults_from
+from governed.tools.executor import Executor
 from governed.tools.signature import InvalidArguments
 
-
-class Supervisor(Protocol):
-    """What the guard needs from the runtime."""
-
-    async def answer(self, request: ApprovalRequest) -> tuple[ApprovalRequest, Approval | None]:
-        """The request as it was first asked, and an answer that is handed out only this once. None means wait."""
-
-    async def asked_before(self, call_id: str, tool: str) -> list[ApprovalRequest]:
-        """The stored requests that this call may be a repetition of."""
-
-    def requested(self, call_id: str, call: ToolCall) -> None:
-        """Told of each call before anything is checked."""
-
-    async def starting(self, ticket: Ticket) -> None:
-        """Told before an executor starts. If this fails, it doesn't."""
-
-    async def finished(self, ticket: Ticket) -> None:
-        """Told once a call has its outcome, unless it still waits for approval."""
+_NO_EVIDENCE = Evidence()
+_NOT_RUN = failed("not_run", "")
 
 
-class Guard:
-    """Get one from `runtime.guard(agent)`."""
+class RunGuard:
+    """The guard of one run. `host` is what a tool or an interceptor reaches through its `Context`."""
 
     def __init__(
         self,
         scope: RunScope,
-        executors: Mapping[str, Mapping[str, Tool]],
+        executors: Mapping[str, Mapping[str, Executor]],
         interceptors: Interceptors,
-        supervisor: Supervisor,
-        skill: str | None = None,
+        approvals: ApprovalSource,
+        observers: Sequence[CallObserver] = (),
     ) -> None:
-        self.run_id = scope.run_id
-        self._scope = scope
+        self.scope = scope
         self._executors = executors  # by skill, then by name
-        self._hooks = interceptors.before_tool
-        self._supervisor = supervisor
-        self._skill = skill
-        self._count = 0
-        self._closed = False
+        self._interceptors = interceptors.before_tool
+        self._approvals = approvals
+        self._observers = observers  # the first is the outermost: told first of a start, and last of an end
+        self._unstarted: set[str] = set()  # allowed, so each is owed an outcome even if it never starts
+        self._is_closed = False
 
-    async def call(
-        self, tool: str, arguments: Mapping[str, Any] | str | None = None, *, skill: str | None = None
-    ) -> Outcome:
-        """Check, record and perhaps run one call. A denial is an outcome; only a failure to record is raised."""
-        skill = self._scope.manifest._skill_for(tool, skill or self._skill)
-        self._count += 1
-        call = ToolCall(tool, {} if arguments is None else arguments)
-        return (await self._call_all(skill, [(f"{self.run_id}-{self._count}", call)]))[0]
-
-    async def _call_all(
-        self, skill: str, calls: Sequence[tuple[str, ToolCall]], interrupted: Collection[str] = ()
-    ) -> list[Outcome]:
+    async def call_all(self, host: Host, calls: Sequence[PendingCall]) -> list[Outcome]:
         """Decide the calls in the model's order, then run those that are allowed all at once."""
-        if self._closed:
+        if self._is_closed:
             raise InputError("this guard's run has ended", "Make calls inside `async with runtime.guard(...)`.")
-        scope = self._scope
-        tickets: list[Ticket] = []
         try:
-            for call_id, call in calls:
-                self._supervisor.requested(call_id, call)
-                ticket = Ticket(call_id, scope.manifest._rules(skill, str(call.name), scope.inherited), call.arguments)
-                ticket.interrupted = call_id in interrupted
-                tickets.append(ticket)
-                await self._admit(ticket, call)
-            await scope.ledger._durable()
-            if len(tickets) == 1:
-                await self._settle(tickets[0])
-            else:  # one call's failure doesn't abandon the others halfway
-                for failure in await asyncio.gather(*map(self._settle, tickets), return_exceptions=True):
-                    if failure:
-                        raise failure
+            admitted = [await self._admit(host, call) for call in calls]
+            await self.scope.shared.recorder.durable()
+            if len(admitted) == 1:
+                return [await self._settle(host, admitted[0])]
+            # One call's failure doesn't abandon the others halfway.
+            settling = (self._settle(host, call) for call in admitted)
+            return [*map(_raise_if_error, await asyncio.gather(*settling, return_exceptions=True))]
         finally:
-            for ticket in tickets:
-                if ticket.owes_outcome and not ticket.started:
-                    with suppress(LedgerError):  # the error that brought us here is the one to report
-                        record_outcome(scope, ticket)
-        return [ticket.outcome for ticket in tickets]
+            if self._unstarted:
+                self._record_unstarted(calls)
 
-    async def _rehearse(self, skill: str, call_id: str, call: ToolCall, approved: bool) -> Outcome:
+    async def rehearse(self, host: Host, call: PendingCall, *, was_approved: bool) -> Outcome:
         """Steps 1 to 5 alone, for a replay. Gives the verdict before approval, and counts a call that was approved."""
-        ticket = Ticket(call_id, self._scope.manifest._rules(skill, str(call.name), self._scope.inherited))
-        await self._admit(ticket, call)
-        outcome = ticket.outcome
-        if outcome.verdict is ASK and approved:
-            self._decide(ticket, 6, approved_digest=ticket.digest)
-        return outcome
+        admitted = await self._admit(host, call)
+        if isinstance(admitted, FinishedCall):
+            return admitted.outcome
+        if admitted.decision.verdict is ASK and was_approved:
+            self._decide(admitted.valid, 6, approved_digest=admitted.digest)
+        return outcome_of(call.id, call.rules.tool, admitted.decision, admitted.seq, _NOT_RUN)
 
-    async def _admit(self, ticket: Ticket, call: ToolCall) -> None:
-        rules = ticket.rules
+    def close(self) -> None:
+        self._is_closed = True
+
+    async def _admit(self, host: Host, call: PendingCall) -> DecidedCall | FinishedCall:
+        """Steps 1 to 5."""
+        rules = call.rules
+        for observer in self._observers:
+            observer.requested(call)
+
         # 1.
         if not rules.granted:
-            return self._conclude(ticket, 1, not_granted(rules))
-        ticket.executor = executor = self._executors[rules.skill][rules.tool]
-        if executor._available and not is_available(executor, self._scope.context(rules.skill)):
-            return self._conclude(ticket, 1, Decision(DENY, "unavailable", f"{rules.tool} isn't available now."))
-        stage = 2
+            return self._deny(call, 1, not_granted(rules))
+        executor = self._executors[rules.skill][rules.tool]
+        if executor.conditions and not executor.is_available(self.scope.context(host, rules.skill)):
+            return self._deny(call, 1, Decision(DENY, "unavailable", f"{rules.tool} isn't available now."))
+
+        # 2.
         try:
-            # 2.
-            ticket.validated = validated(executor, call.arguments)
-            if executor._has_factories and (rules.may_ask or ticket.interrupted):
-                ticket.validated = await self._as_first_asked(ticket, call)
-            # 3.
-            stage = 3
-            for hook in self._hooks:
-                # Each gets a copy, so that it can change the call only by saying so.
-                shown = ToolCall(rules.tool, orjson.loads(serialised(ticket.validated)), ticket.id)
-                match await consult(hook, self._scope.context(rules.skill, ticket.id), shown):
-                    case Deny(reason):
-                        denial = Decision(DENY, f"interceptors.{hook[0]}", f"The interceptor {hook[0]} denied it.")
-                        return self._conclude(ticket, 3, denial, told=str(reason))
-                    case ProceedWith(arguments):
-                        ticket.validated = validated(executor, arguments)
-                    case Substitute() as substitute:
-                        ticket.substitute = ticket.substitute or substitute
+            valid = ValidCall(call, executor, validated(executor, call.request.arguments))
         except InvalidArguments as error:
-            denial = invalid(error.summary)
-            return self._conclude(ticket, stage, denial, told=invalid(error).reason)
-        return self._decide(ticket, 4)
+            return self._deny_invalid(call, 2, error)
+        if executor.has_factories and (rules.may_ask or call.was_interrupted):
+            valid = await self._as_first_asked(valid)
 
-    async def _as_first_asked(self, ticket: Ticket, call: ToolCall) -> dict[str, Any]:
-        """The arguments, with the defaults that an approver was shown in place of newly made ones."""
-        executor, sent = ticket.executor, parse_arguments(call.arguments)
-        for earlier in await self._supervisor.asked_before(ticket.id, ticket.rules.tool):
+        # 3.
+        if self._interceptors:
+            intercepted = await self._intercept(host, valid)
+            if isinstance(intercepted, FinishedCall):
+                return intercepted
+            valid = intercepted
+
+        # 4 and 5.
+        return self._decide(valid, 4)
+
+    async def _as_first_asked(self, valid: ValidCall) -> ValidCall:
+        """With the defaults that an approver was shown, in place of newly made ones."""
+        call, executor = valid.pending, valid.executor
+        sent = parse_arguments(call.request.arguments)
+        for earlier in await self._approvals.asked_before(call.id, call.rules.tool):
             with suppress(InvalidArguments):
-                arguments = validated(executor, with_defaults_from(executor._shape, sent, earlier.arguments))
-                _, resolved = gather(ticket.rules, arguments, self._scope.site, shape=executor._shape)
-                if earlier.call == ticket.id or self._digest(ticket, resolved) == earlier.arguments_digest:
-                    return arguments
-        return ticket.validated
+                arguments = validated(executor, with_defaults_from(executor.shape, sent, earlier.arguments))
+                _, resolved = gather(call.rules, arguments, self.scope.shared.workspace, shape=executor.shape)
+                if earlier.call == call.id or self._digest(call, resolved) == earlier.arguments_digest:
+                    return ValidCall(call, executor, arguments)
+        return valid
 
-    def _digest(self, ticket: Ticket, arguments: dict[str, Any]) -> str:
-        bound = f"{self._scope.manifest.hash} {ticket.rules.tool} ".encode() + serialised(arguments)
-        return salted(self._scope.salt, bound)
-
-    def _decide(self, ticket: Ticket, stage: int, approved_digest: str | None = None) -> None:
-        """Steps 4 and 5. Nothing here awaits, so no other call comes between reading the tally and adding to it."""
-        scope, rules, tally = self._scope, ticket.rules, self._scope.tally
-        facts = None
+    async def _intercept(self, host: Host, valid: ValidCall) -> ValidCall | FinishedCall:
+        call, arguments, substitute = valid.pending, valid.arguments, None
         try:
-            shape = ticket.executor._shape
-            facts, ticket.arguments = gather(rules, ticket.validated, scope.site, scope.principal, tally.sources, shape)
-            ticket.facts, ticket.digest = facts, self._digest(ticket, ticket.arguments)
-            tally.inform(rules, facts)
-            if ticket.interrupted:
-                tally.unknown.add(ticket.digest)
-            facts.repeats_unknown = ticket.digest in tally.unknown and not rules.spec["idempotent"]
-            facts.approved = ticket.digest == approved_digest
+            for interceptor in self._interceptors:
+                # Each gets a copy, so that it can change the call only by saying so.
+                shown = ToolCall(call.rules.tool, as_data(arguments), call.id)
+                context = self.scope.context(host, call.rules.skill, call.id)
+                match await consult(interceptor, context, shown):
+                    case Deny(reason):
+                        name = interceptor.name
+                        denial = Decision(DENY, f"interceptors.{name}", f"The interceptor {name} denied it.")
+                        return self._deny(call, 3, denial, told=str(reason))
+                    case ProceedWith(changed):
+                        arguments = validated(valid.executor, changed)
+                    case Substitute() as given:
+                        substitute = substitute or given
+        except InvalidArguments as error:
+            return self._deny_invalid(call, 3, error)
+        return ValidCall(call, valid.executor, arguments, substitute)
+
+    def _decide(self, valid: ValidCall, stage: int, approved_digest: str | None = None) -> DecidedCall | FinishedCall:
+        """Steps 4 and 5. Nothing here awaits, so no other call comes between reading the tally and adding to it."""
+        call, shared = valid.pending, self.scope.shared
+        rules, tally = call.rules, shared.tally
+        try:
+            facts, arguments = gather(
+                rules, valid.arguments, shared.workspace, shared.principal, tally.sources, valid.executor.shape
+            )
+            digest = self._digest(call, arguments)
+            if call.was_interrupted:
+                tally.doubt(digest)
+            facts = tally.completed(facts, rules, digest, approved=digest == approved_digest)
             decision = decide(rules, facts)
         except InvalidArguments as error:
-            stage, facts, decision = 2, None, invalid(error)
+            return self._deny(call, 2, invalid(error))
         except Exception as error:
-            facts, decision = None, Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}.")
-        if decision.verdict is not DENY:
-            exhausted = scope.meter.reserve_call() if decision.verdict is ALLOW else scope.meter.check_call()
-            if exhausted:
-                decision = Decision(DENY, exhausted.rule, exhausted.reason)
-        self._conclude(ticket, stage, decision, facts)
-        if ticket.decision.verdict is ALLOW:
-            ticket.owes_outcome = True
-            ticket.amounts = amounts_of(rules, ticket.facts)
-            tally.take(rules.tool, ticket.amounts, decision.labels)
-            scope.meter.spend("max_tool_calls")
+            failure = Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}.")
+            return self._deny(call, stage, failure)
 
-    def _conclude(
-        self, ticket: Ticket, stage: int, decision: Decision, facts: CallFacts | None = None, told: str = ""
-    ) -> None:
+        evidence = Evidence(facts, arguments, digest)
+        decision, seq = record_decision(self.scope, call, stage, self._within_budget(decision), evidence)
+        if decision.verdict is DENY:
+            return FinishedCall(_denial(call, decision, seq), digest)
+        decided = DecidedCall(valid, arguments, digest, facts, decision, seq)
+        if decision.verdict is ALLOW:
+            self._unstarted.add(call.id)
+            tally.count(rules.tool, decided.amounts, decision.labels)
+            self.scope.meter.spend_call()
+        return decided
+
+    def _within_budget(self, decision: Decision) -> Decision:
+        if decision.verdict is DENY:
+            return decision
+        meter = self.scope.meter
+        exhausted = meter.reserve_call() if decision.verdict is ALLOW else meter.check_call()
+        return Decision(DENY, exhausted.rule, exhausted.reason) if exhausted else decision
+
+    def _digest(self, call: PendingCall, arguments: dict[str, Any]) -> str:
+        bound = f"{self.scope.rulebook.hash} {call.rules.tool} ".encode() + serialised(arguments)
+        return salted(self.scope.shared.salt, bound)
+
+    def _deny(self, call: PendingCall, stage: int, denial: Decision, told: str = "") -> FinishedCall:
         """`told` is a fuller reason for the caller, which may quote the call and so stays out of the ledger."""
-        ticket.decision, seq = record_decision(self._scope, ticket, stage, decision, facts)
-        decision, reason = ticket.decision, told or ticket.decision.reason
-        ticket.outcome = outcome = Outcome(
-            ticket.id, ticket.rules.tool, decision.verdict, decision.rule, reason, seq=seq
-        )
-        if decision.verdict is not ALLOW:
-            outcome._set_failure("not_run", f"{'Denied' if decision.verdict is DENY else 'Not run yet'}: {reason}")
-            outcome.advice = decision.advice
-            if ticket.interrupted and decision.verdict is DENY:  # as by a limit that its first attempt has reached
-                outcome._set_failure(
-                    "unknown", f"Unknown: the call may have taken effect, and isn't repeated. {reason}"
-                )
+        denial, seq = record_decision(self.scope, call, stage, denial, _NO_EVIDENCE)
+        return FinishedCall(_denial(call, msgspec.structs.replace(denial, reason=told or denial.reason), seq))
 
-    async def _settle(self, ticket: Ticket) -> None:
+    def _deny_invalid(self, call: PendingCall, stage: int, error: InvalidArguments) -> FinishedCall:
+        return self._deny(call, stage, invalid(error.summary), told=invalid(error).reason)
+
+    async def _settle(self, host: Host, call: DecidedCall | FinishedCall) -> Outcome:
+        """Steps 6 to 8."""
+        was_asked = False
         # 6. If a path has come to resolve elsewhere since the approval, the verdict is `ask` once more.
-        while ticket.outcome.verdict is ASK:
-            if not await self._seek_approval(ticket):
-                return
+        while isinstance(call, DecidedCall) and call.decision.verdict is ASK:
+            was_asked |= call.decision.rule != "unknown_outcome"
+            answered = await self._ask(call)
+            if isinstance(answered, Outcome):
+                return answered
+            call = answered
+
         # 7 and 8.
-        if ticket.outcome.verdict is ALLOW:
-            await self._supervisor.starting(ticket)
-            execution = Execution(self._scope, ticket)
-            await run_until(self._scope.meter.first_deadline, execution)
-            ticket.labels_met = execution.labels
-        await self._supervisor.finished(ticket)
+        if isinstance(call, DecidedCall):
+            for observer in self._observers:
+                await observer.starting(call)
+            self._unstarted.remove(call.id)
+            call = await Execution(self.scope, call).run(host)
 
-    async def _seek_approval(self, ticket: Ticket) -> bool:
-        """False if the call must wait."""
-        scope, outcome = self._scope, ticket.outcome
-        ticket.asked = ticket.asked or outcome.rule != "unknown_outcome"
-        asked = ApprovalRequest(
-            call=ticket.id,
-            run=scope.run_id,
-            agent=scope.manifest.name,
-            manifest=scope.manifest.hash,
-            skill=ticket.rules.skill,
-            tool=ticket.rules.tool,
-            arguments=orjson.loads(serialised(ticket.arguments)),
-            arguments_digest=ticket.digest,
-            rule=outcome.rule,
-            reason=outcome.reason,
-            requester=scope.principal.id if scope.principal else None,
-            **terms_of(ticket.rules.layers),
-        )
-        request, approval = await self._supervisor.answer(asked)
+        if was_asked:
+            call = msgspec.structs.replace(call, was_asked=True)
+        for observer in reversed(self._observers):
+            await observer.finished(call)
+        return call.outcome
+
+    async def _ask(self, call: DecidedCall) -> DecidedCall | FinishedCall | Outcome:
+        """Step 6. Gives the call as it is decided again or refused, or else the outcome of one that must wait."""
+        for observer in self._observers:
+            await observer.asking(call)
+        asked = request_for(self.scope, call)
+        first_asked, approval = await self._approvals.collect(asked)
         if approval is None:
-            outcome.request = request
-            return False
-        try:
-            how = asked._as_first_asked(request)._check(approval)
-        except InputError as error:
-            record_approval(scope, asked, approval, "invalid", "unauthenticated")
-            refusal = f"The approval doesn't count: {error.message}."
-        else:
-            record_approval(scope, asked, approval, "approve" if approval.approved else "reject", how)
-            if approval.approved:
-                self._decide(ticket, 6, approved_digest=request.arguments_digest)
-                await scope.ledger._durable()
-                return True
-            refusal = f"A person rejected this call. {approval.reason}".strip()
-        if ticket.facts.repeats_unknown:
-            refusal += " An earlier attempt may or may not have taken effect."
-        outcome.verdict, outcome.reason = DENY, refusal
-        outcome._set_failure("not_run", f"Denied: {refusal}")
-        record_outcome(scope, ticket)
-        return True
+            for observer in self._observers:
+                await observer.waiting(call, first_asked)
+            not_yet = failed("not_run", f"Not run yet: {call.decision.reason}")
+            return replace(outcome_of(call.id, asked.tool, call.decision, call.seq, not_yet), request=first_asked)
+        if refusal := refusal_in(self.scope, asked, first_asked, approval):
+            return self._refuse(call, refusal)
+        decided = self._decide(call.valid, 6, approved_digest=first_asked.arguments_digest)
+        await self.scope.shared.recorder.durable()
+        return decided
+
+    def _refuse(self, call: DecidedCall, reason: str) -> FinishedCall:
+        if call.facts.repeats_unknown:
+            reason += " An earlier attempt may or may not have taken effect."
+        result = failed("not_run", f"Denied: {reason}")
+        record_outcome(self.scope, call.id, result)
+        denial = msgspec.structs.replace(call.decision, verdict=DENY, reason=reason)
+        return FinishedCall(outcome_of(call.id, call.rules.tool, denial, call.seq, result), call.digest)
+
+    def _record_unstarted(self, calls: Sequence[PendingCall]) -> None:
+        for call in calls:
+            if call.id in self._unstarted:
+                self._unstarted.remove(call.id)
+                with suppress(LedgerError):  # the error that brought us here is the one to report
+                    record_outcome(self.scope, call.id, _NOT_RUN)
 
 
-async def run_until(deadline: float | None, execution: Execution) -> None:
-    """A call that outlasts `max_seconds` is stopped, and its outcome is `unknown`, whoever has the loop."""
-    if deadline is None:
-        await execution.run()
-        return
-    with suppress(TimeoutError):
-        async with asyncio.timeout_at(deadline):
-            await execution.run()
+def _denial(call: PendingCall, denial: Decision, seq: int) -> Outcome:
+    if call.was_interrupted:  # and now denied, as by a limit that its first attempt has reached
+        result = failed("unknown", f"Unknown: the call may have taken effect, and isn't repeated. {denial.reason}")
+    else:
+        result = failed("not_run", f"Denied: {denial.reason}")
+    return outcome_of(call.id, call.rules.tool, denial, seq, result)
 
 
-def is_available(tool: Tool, context: Context) -> bool:
-    try:
-        answers = (available(context, tool) for available in tool._available)
-        return all(answer and not inspect.isawaitable(answer) for answer in answers)  # a coroutine is truthy
-    except Exception:
-        return False
+def _raise_if_error(settled: Outcome | BaseException) -> Outcome:
+    if isinstance(settled, BaseException):
+        raise settled
+    return settled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from governed.errors import BuildError
 from governed.models.messages import ToolCall
@@ -56,7 +56,11 @@ class Interceptor:
         return None
 
 
-Hook = tuple[str, Callable[[Context, Any], Answer]]
+class Callback(NamedTuple):
+    """One method of the user's, under the name that the manifest gives its owner."""
+
+    name: str
+    function: Callable[..., Any]
 
 
 class Points:
@@ -64,7 +68,7 @@ class Points:
 
     def __init__(self, members: Iterable[object], kind: type, function_as: str | None = None) -> None:
         self.members = tuple(members)
-        self.at: dict[str, list[tuple[str, Callable[..., Any]]]] = {name: [] for name in vars(kind) if name[0] != "_"}
+        self.at: dict[str, list[Callback]] = {name: [] for name in vars(kind) if name[0] != "_"}
         self.names: list[str] = []  # for the manifest, each with its points, so that dropping one shows
         for member in self.members:
             if isinstance(member, type):
@@ -80,16 +84,16 @@ class Points:
                 *others, last = self.at
                 raise BuildError(f"{name_of(member)} has no {', '.join(others)} or {last} method")
             for point, hook in hooks.items():
-                self.at[point].append((name_of(member), hook))
+                self.at[point].append(Callback(name_of(member), hook))
             self.names.append(f"{name_of(member)}({', '.join(hooks)})")
 
 
 class Interceptors(Points):
     def __init__(self, members: Iterable[object] = ()) -> None:
         super().__init__(members, Interceptor, "before_tool")
-        self.before_skill: list[Hook] = self.at["before_skill"]
-        self.before_turn: list[Hook] = self.at["before_turn"]
-        self.before_tool: list[Hook] = self.at["before_tool"]
+        self.before_skill = self.at["before_skill"]
+        self.before_turn = self.at["before_turn"]
+        self.before_tool = self.at["before_tool"]
 
 
 def name_of(code: object) -> str:
@@ -97,8 +101,8 @@ def name_of(code: object) -> str:
     return str(getattr(code, "__qualname__", type(code).__qualname__)).rpartition("<locals>.")[2]
 
 
-async def consult(hook: Hook, context: Context, subject: Any) -> Action:
-    name, function = hook
+async def consult(callback: Callback, context: Context, subject: Any) -> Action:
+    name, function = callback
     try:
         action = await settled(function(context, subject))
     except Exception as error:

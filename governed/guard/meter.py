@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
+from governed.manifest.spec import BudgetSpec
 from governed.models.messages import Usage
 
 
@@ -31,27 +31,30 @@ class Account(Protocol):
     def charge(self, limit: str, amount: int) -> None: ...
 
 
+@dataclass(slots=True)
+class Spending:
+    """What a run and its descendants have spent."""
+
+    steps: int = 0
+    tool_calls: int = 0
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0  # before it was last resumed
+
+
 class Meter:
-    def __init__(
-        self,
-        budget: Mapping[str, Any],
-        parent: Meter | None = None,
-        account: Account | None = None,
-        seconds_spent: float = 0,
-    ) -> None:
-        """`budget` is the manifest's. The run's clock starts now."""
+    def __init__(self, budget: BudgetSpec, spent: Spending, parent: Meter | None, account: Account | None) -> None:
+        """The run's clock starts now."""
         self.budget = budget
-        self.spent = {"max_steps": 0, "max_tool_calls": 0, "max_tokens": 0}
-        self.usage = Usage()
-        self.chain: tuple[Meter, ...] = (self, *(parent.chain if parent else ()))
-        has_budget = any("max_tokens" in meter.budget for meter in self.chain)
-        self.limits_tokens = has_budget or (account is not None and account.has_limit("max_tokens"))
+        self.spent = spent
+        self.above: tuple[Meter, ...] = (parent, *parent.above) if parent else ()
         self._account = account
         self.deadline: float | None = None  # of this run's own budget, on the event loop's clock
-        if "max_seconds" in budget:
-            self.deadline = asyncio.get_running_loop().time() + float(budget["max_seconds"]) - seconds_spent
-        deadlines = [meter.deadline for meter in self.chain if meter.deadline is not None]
+        if budget.max_seconds is not None:
+            self.deadline = asyncio.get_running_loop().time() + float(budget.max_seconds) - spent.seconds
+        deadlines = [meter.deadline for meter in self._chain if meter.deadline is not None]
         self.first_deadline = min(deadlines, default=None)
+        has_budget = any(meter.budget.max_tokens is not None for meter in self._chain)
+        self.limits_tokens = has_budget or (account is not None and account.has_limit("max_tokens"))
 
     def check_call(self) -> Exhausted | None:
         """For a call that has yet to be approved, and so costs nothing."""
@@ -61,40 +64,53 @@ class Meter:
         """For a call that is about to be allowed. The quota is charged at once, since other threads share it."""
         return self._no_calls_left() or (self._account.take("max_tool_calls") if self._account else None)
 
-    def check_step(self) -> Exhausted | None:
-        for limit in ("max_steps", "max_tokens"):
-            if (most := self._used_up(limit)) is not None:
-                return Exhausted(f"budget.{limit}", f"The run has used up its budget: {limit} is {most}.")
-        return self._no_time_left() or (self._account.exhausted("max_tokens") if self._account else None)
+    def spend_call(self) -> None:
+        for meter in self._chain:
+            meter.spent.tool_calls += 1
 
-    def spend(self, limit: str) -> None:
-        for meter in self.chain:
-            meter.spent[limit] += 1
+    def take_step(self) -> Exhausted | None:
+        """Spend one request to a model, unless a limit forbids it."""
+        if exhausted := self._no_steps_left():
+            return exhausted
+        for meter in self._chain:
+            meter.spent.steps += 1
+        return None
 
     def add_usage(self, usage: Usage) -> None:
         if not usage.total_tokens:
             return
-        for meter in self.chain:
-            meter.usage += usage
-            meter.spent["max_tokens"] = meter.usage.total_tokens
+        for meter in self._chain:
+            meter.spent.usage += usage
         if self._account:
             self._account.charge("max_tokens", usage.total_tokens)
 
+    @property
+    def _chain(self) -> tuple[Meter, ...]:
+        return (self, *self.above)
+
     def _no_calls_left(self) -> Exhausted | None:
-        if (most := self._used_up("max_tool_calls")) is not None:
-            return Exhausted("budget.max_tool_calls", f"The run has used up its tool calls ({most}).")
+        for meter in self._chain:
+            if (most := meter.budget.max_tool_calls) is not None and meter.spent.tool_calls >= most:
+                return Exhausted("budget.max_tool_calls", f"The run has used up its tool calls ({most}).")
         return self._no_time_left()
+
+    def _no_steps_left(self) -> Exhausted | None:
+        for meter in self._chain:
+            if (most := meter.budget.max_steps) is not None and meter.spent.steps >= most:
+                return used_up("max_steps", most)
+        for meter in self._chain:
+            if (most := meter.budget.max_tokens) is not None and meter.spent.usage.total_tokens >= most:
+                return used_up("max_tokens", most)
+        return self._no_time_left() or (self._account.exhausted("max_tokens") if self._account else None)
 
     def _no_time_left(self) -> Exhausted | None:
         if self.first_deadline is None or asyncio.get_running_loop().time() < self.first_deadline:
             return None
-        first = next(meter for meter in self.chain if meter.deadline == self.first_deadline)
-        seconds = float(first.budget["max_seconds"])
-        return Exhausted("budget.max_seconds", f"The run has used up its budget: max_seconds is {seconds:g}.")
+        return next(meter for meter in self._chain if meter.deadline == self.first_deadline).out_of_time()
 
-    def _used_up(self, limit: str) -> int | None:
-        """The figure that has been reached, in this run or in one above it."""
-        for meter in self.chain:
-            if limit in meter.budget and meter.spent[limit] >= meter.budget[limit]:
-                return int(meter.budget[limit])
-        return None
+    def out_of_time(self) -> Exhausted:
+        return used_up("max_seconds", f"{float(self.budget.max_seconds or 0):g}")
+
+
+def used_up(limit: str, most: object) -> Exhausted:
+    return Exhausted(f"budget.{limit}", f"The run has used up its budget: {limit} is {most}.")

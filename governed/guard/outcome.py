@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import orjson
+from msgspec import Struct
 from pydantic_core import to_json
 
 from governed import limits
 from governed.guard.approvals import ApprovalRequest
+from governed.policy.decide import Decision
 from governed.policy.verdict import Verdict
 
 Status = Literal["ok", "error", "substituted", "not_run", "unknown", "paused"]
@@ -33,35 +34,48 @@ class Outcome:
     def ok(self) -> bool:
         return self.status in ("ok", "substituted")
 
-    def _text_with_request(self) -> str:
-        """For a caller that can't pause, and can only ask again."""
-        if self.request is None:
-            return self.text
-        return f"{self.text} Its approval id is {self.request.call}. Once a person has approved it, make the same call."
 
-    def _set_output(self, status: Status, output: Any) -> None:
-        text = (
-            output
-            if isinstance(output, str)
-            else to_json(output, fallback=str, bytes_mode="base64", inf_nan_mode="strings").decode()
-        )
-        if len(text) > limits.TOOL_RESULT_BYTES or not text.isascii():
-            data = text.encode(errors="replace")
-            text = data[: limits.TOOL_RESULT_BYTES].decode(errors="ignore")
-            if len(data) > limits.TOOL_RESULT_BYTES:
-                output = text = f"{text}\n[cut here: the result {limits.over('TOOL_RESULT_BYTES')}]"
-        self.status, self.output, self.text = status, text if isinstance(output, str) else output, text
+class ToolResult(Struct, frozen=True):
+    """The half of an outcome that isn't the decision."""
 
-    def _set_failure(self, status: Status, text: str) -> None:
-        self._set_output(status, text)
-        self.output = None
+    status: Status
+    text: str
+    output: Any = None
+    error_class: str | None = None  # for the ledger, which never gets an error's text
 
-    def _to_data(self) -> list[Any]:
-        form = "none" if self.output is None else "text" if isinstance(self.output, str) else "json"
-        return [self.call_id, self.tool, self.verdict, self.rule, self.reason, self.status, form, self.text, self.seq]
 
-    @classmethod
-    def _from_data(cls, data: list[Any]) -> Outcome:
-        call_id, tool, verdict, rule, reason, status, form, text, seq = data
-        output = None if form == "none" else text if form == "text" else orjson.loads(text)
-        return cls(call_id, tool, Verdict(verdict), rule, reason, status, output, text, seq=seq)
+def returned(status: Status, output: Any) -> ToolResult:
+    if isinstance(output, str):
+        text, _ = _bounded(output)
+        return ToolResult(status, text, text)
+    as_json = to_json(output, fallback=str, bytes_mode="base64", inf_nan_mode="strings").decode()
+    text, was_cut = _bounded(as_json)
+    return ToolResult(status, text, text if was_cut else output)
+
+
+def failed(status: Status, text: str, error_class: str | None = None) -> ToolResult:
+    return ToolResult(status, _bounded(text)[0], error_class=error_class)
+
+
+def outcome_of(call_id: str, tool: str, decision: Decision, seq: int, result: ToolResult) -> Outcome:
+    verdict, rule, reason = decision.verdict, decision.rule, decision.reason
+    return Outcome(call_id, tool, verdict, rule, reason, result.status, result.output, result.text, decision.advice, seq)
+
+
+def text_with_request(outcome: Outcome) -> str:
+    """For a caller that can't pause, and can only ask again."""
+    if outcome.request is None:
+        return outcome.text
+    call = outcome.request.call
+    return f"{outcome.text} Its approval id is {call}. Once a person has approved it, make the same call."
+
+
+def _bounded(text: str) -> tuple[str, bool]:
+    """Valid UTF-8 of at most the limit, and whether it was cut."""
+    if len(text) <= limits.TOOL_RESULT_BYTES and text.isascii():
+        return text, False
+    data = text.encode(errors="replace")
+    kept = data[: limits.TOOL_RESULT_BYTES].decode(errors="ignore")
+    if len(data) <= limits.TOOL_RESULT_BYTES:
+        return kept, False
+    return f"{kept}\n[cut here: the result {limits.over('TOOL_RESULT_BYTES')}]", True

@@ -5,30 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from governed.guard.tally import Tally
-from governed.guard.ticket import invalid, validated
+from governed.guard.validation import validated
 from governed.policy.decide import Decision, decide, not_granted
 from governed.policy.gather import gather
 from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
-from governed.tools.declaring import Tool
-from governed.tools.signature import InvalidArguments
+from governed.tools.executor import Executor
 
 
 def preview(
     rules: Rules,
-    tools: Mapping[str, Tool],
+    executors: Mapping[str, Executor],
     arguments: object,
-    site: Workspace,
+    workspace: Workspace,
     principal: Principal | None,
     tally: Tally,
 ) -> Decision:
+    """Raises `InvalidArguments`, where the guard would deny before it came to the policy."""
     if not rules.granted:
         return not_granted(rules)
-    try:
-        values = validated(tools[rules.tool], arguments)
-    except InvalidArguments as error:
-        return invalid(error)
-    facts, _ = gather(rules, values, site, principal, tally.sources, tools[rules.tool]._shape)
-    tally.inform(rules, facts)
-    return decide(rules, facts)
+    executor = executors[rules.tool]
+    facts, _ = gather(rules, validated(executor, arguments), workspace, principal, tally.sources, executor.shape)
+    return decide(rules, tally.completed(facts, rules))

@@ -1,79 +1,75 @@
-"""One run as the guard sees it: whose it is, where it takes place, and where it is recorded."""
+"""A run as the guard sees it: whose it is, where it takes place, and where it is recorded."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from governed.guard.meter import Meter
 from governed.guard.tally import Tally
-from governed.ledger import Ledger
-from governed.manifest import Manifest
+from governed.ledger.recorder import Recorder
+from governed.ledger.records import Parent
+from governed.manifest.rulebook import Rulebook
 from governed.policy.layer import Layer
 from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
-from governed.tools.context import Context, Host
+from governed.policy.rules import Rules
+from governed.tools.context import Context, Held, Host, Permit
 
 
-class Held(Protocol):
-    """Something that tools keep from one call to the next, such as a connection to a server."""
+@dataclass(frozen=True)
+class SharedRunContext:
+    """What a root run shares with all its children."""
 
-    async def aclose(self) -> None: ...
+    recorder: Recorder
+    workspace: Workspace
+    principal: Principal | None
+    deps: Any
+    thread: str | None
+    tally: Tally
+    salt: bytes = field(repr=False)  # of every digest in the tree's entries
+
+    @property
+    def principal_id(self) -> str | None:
+        return self.principal.id if self.principal else None
+
+    @cached_property
+    def folder(self) -> Path:
+        return Path(self.workspace.root)
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
 class RunScope:
     run_id: str
-    manifest: Manifest
-    ledger: Ledger
-    site: Workspace
+    rulebook: Rulebook  # the manifest, compiled
+    shared: SharedRunContext
     meter: Meter
-    principal: Principal | None = None
-    deps: Any = None
-    thread: str | None = None
     proxy: str | None = None
-    host: Host | None = None
-    parent: Mapping[str, str] | None = None  # its `run`, `manifest` and `skill`, and the `tool` and `call` if any
+    parent: Parent | None = None
+    inherited: tuple[Layer, ...] = ()  # the layers of the runs above
     held: dict[object, Held] = field(default_factory=dict)  # until the run ends or pauses
-    # These three are shared by the whole run tree, or grow down it.
-    inherited: tuple[Layer, ...] = ()
-    tally: Tally = field(default_factory=Tally)
-    salt: bytes = field(default_factory=lambda: os.urandom(16), repr=False)
 
-    def record(self, kind: str, fields: Mapping[str, Any]) -> int:
-        return self.ledger._append(kind, {"manifest": self.manifest.hash, "run": self.run_id, **fields})
+    def rules(self, skill: str, tool: str) -> Rules:
+        return self.rulebook.rules(skill, tool, self.inherited)
 
-    def record_start(self, kind: str, fields: Mapping[str, Any]) -> int:
-        """`run.started` or `run.resumed`, with all that deciding again needs besides each call's facts."""
-        self.ledger._store_manifest(self.manifest.hash, self.manifest.to_json)
-        site = self.site
-        return self.record(
-            kind,
-            {
-                "agent": self.manifest.name,
-                "parent": self.parent,
-                "principal": self.principal and self.principal.id,
-                "workspace": site.root,
-                "home": site.home,
-                "protected": {"read": site.unreadable, "write": site.unwritable},
-                "labels": sorted(self.tally.labels),
-                "sync": self.ledger.sync,
-                **fields,
-            },
+    def context(self, host: Host, skill: str = "", call_id: str = "", permit: Permit | None = None) -> Context:
+        shared = self.shared
+        return Context(
+            agent=self.rulebook.name,
+            run_id=self.run_id,
+            workspace=shared.folder,
+            principal=shared.principal,
+            deps=shared.deps,
+            thread=shared.thread,
+            skill=skill,
+            call_id=call_id,
+            _host=host,
+            _permit=permit,
         )
 
     async def release(self) -> None:
         while self.held:
-            await self.held.popitem()[1].aclose()
-
-    def context(self, skill: str = "", call_id: str = "") -> Context:
-        name, workspace = self.manifest.name, self._workspace
-        return Context(name, self.run_id, workspace, self.principal, self.deps, self.thread, skill, call_id, self.host)
-
-    @cached_property
-    def _workspace(self) -> Path:
-        return Path(self.site.root)
+            _, resource = self.held.popitem()
+            await resource.aclose()

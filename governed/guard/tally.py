@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from governed.guard.outcome import Outcome
 from governed.policy.arguments import USER, added
 from governed.policy.facts import CallFacts, Value
@@ -24,19 +26,31 @@ class Tally:
     sources: dict[str, list[str]] = field(default_factory=dict)  # the texts that `from:` may trust
     unknown: set[str] = field(default_factory=set)  # digests of calls that may or may not have taken effect
 
-    def inform(self, rules: Rules, facts: CallFacts) -> None:
-        facts.calls = self.calls.get(rules.tool, 0)
-        facts.labels = self.labels
-        if rules.totalled:
-            facts.totals = {name: self.totals.get((rules.tool, name), _ZERO) for name in rules.totalled}
+    def completed(self, facts: CallFacts, rules: Rules, digest: str = "", *, approved: bool = False) -> CallFacts:
+        """The facts of a call's arguments, with what came before the call."""
+        return replace(
+            facts,
+            calls=self.calls.get(rules.tool, 0),
+            totals={name: self.totals.get((rules.tool, name), _ZERO) for name in rules.totalled},
+            labels=self.labels,
+            repeats_unknown=digest in self.unknown and not rules.spec.idempotent,
+            approved=approved,
+        )
 
-    def take(self, tool: str, amounts: Mapping[str, Decimal], labels: Iterable[str]) -> None:
-        """Count a call that is going ahead."""
+    def count(self, tool: str, amounts: Mapping[str, Decimal], labels: Iterable[str]) -> None:
+        """For a call that is going ahead."""
         self.calls[tool] = self.calls.get(tool, 0) + 1
         for name, amount in amounts.items():
             self.totals[tool, name] = added(self.totals.get((tool, name), _ZERO), [Value(amount)])
+        self.take_on(labels)
+
+    def take_on(self, labels: Iterable[str]) -> None:
         if labels:
             self.labels = self.labels.union(labels)
+
+    def doubt(self, digest: str) -> None:
+        """The same call will need approval, unless its tool is idempotent."""
+        self.unknown.add(digest)
 
     def trust(self, source: str, text: str) -> None:
         self.sources.setdefault(source, []).append(text)
@@ -45,8 +59,3 @@ class Tally:
         """Only what a tool really returned. A substitute isn't its word, and a tool named `user` isn't the user."""
         if outcome.status == "ok" and outcome.tool != USER:
             self.trust(outcome.tool, outcome.text)
-
-
-def amounts_of(rules: Rules, facts: CallFacts) -> dict[str, Decimal]:
-    """What a call adds to each total."""
-    return {name: added(_ZERO, facts.values[name]) for name in rules.totalled}

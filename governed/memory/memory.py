@@ -47,6 +47,14 @@ class Memory(ABC):
         return ()
 
 
+def entry_of(memory: Memory) -> dict[str, Any]:
+    return memory._describe()  # noqa: SLF001
+
+
+def models_of(memory: Memory) -> Iterable[Model]:
+    return memory._models()  # noqa: SLF001
+
+
 def joined(turns: Iterable[Sequence[Message]]) -> list[Message]:
     return [message for turn in turns for message in turn]
 

@@ -38,38 +38,6 @@ class Message:
     citations: tuple[str, ...] = ()  # URLs
     _signed: Signed | None = field(default=None, repr=False)
 
-    def _to_data(self) -> dict[str, Any]:
-        data: dict[str, Any] = {"role": self.role, "text": self.text}
-        if self.calls:
-            data["calls"] = [{"name": call.name, "arguments": call.arguments, "id": call.id} for call in self.calls]
-        if self.answers:
-            data["answers"] = {"name": self.answers.name, "id": self.answers.id}
-        if self.is_error:
-            data["is_error"] = True
-        if self.images:
-            data["images"] = [image._base64() for image in self.images]
-        if self.reasoning:
-            data["reasoning"] = self.reasoning
-        if self.citations:
-            data["citations"] = list(self.citations)
-        if self._signed:
-            data["signed"] = {"issuer": self._signed.issuer, "blocks": self._signed.blocks}
-        return data
-
-    @classmethod
-    def _from_data(cls, data: Mapping[str, Any]) -> Message:
-        return cls(
-            data["role"],
-            data["text"],
-            tuple(ToolCall(**call) for call in data.get("calls", ())),
-            ToolCall(**data["answers"]) if "answers" in data else None,
-            data.get("is_error", False),
-            tuple(map(Image._from_base64, data.get("images", ()))),
-            data.get("reasoning", ""),
-            tuple(data.get("citations", ())),
-            Signed(**data["signed"]) if "signed" in data else None,
-        )
-
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -92,15 +60,49 @@ class Usage:
             self.reasoning_tokens + other.reasoning_tokens,
         )
 
-    def _to_data(self) -> dict[str, int]:
-        return {
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "cached_tokens": self.cached_tokens,
-            "reasoning_tokens": self.reasoning_tokens,
-        }
-
 
 def extends(messages: Sequence[Message], earlier: list[Message]) -> bool:
     """Whether `messages` begins with `earlier`. Lists compare identity first, so this reads no text as a rule."""
     return list(messages[: len(earlier)]) == earlier
+
+
+def message_to_data(message: Message) -> dict[str, Any]:
+    data: dict[str, Any] = {"role": message.role, "text": message.text}
+    if message.calls:
+        data["calls"] = [{"name": call.name, "arguments": call.arguments, "id": call.id} for call in message.calls]
+    if message.answers:
+        data["answers"] = {"name": message.answers.name, "id": message.answers.id}
+    if message.is_error:
+        data["is_error"] = True
+    if message.images:
+        data["images"] = [image._base64() for image in message.images]
+    if message.reasoning:
+        data["reasoning"] = message.reasoning
+    if message.citations:
+        data["citations"] = list(message.citations)
+    if message._signed:
+        data["signed"] = {"issuer": message._signed.issuer, "blocks": message._signed.blocks}
+    return data
+
+
+def message_from_data(data: Mapping[str, Any]) -> Message:
+    return Message(
+        data["role"],
+        data["text"],
+        tuple(ToolCall(**call) for call in data.get("calls", ())),
+        ToolCall(**data["answers"]) if "answers" in data else None,
+        data.get("is_error", False),
+        tuple(map(Image._from_base64, data.get("images", ()))),
+        data.get("reasoning", ""),
+        tuple(data.get("citations", ())),
+        Signed(**data["signed"]) if "signed" in data else None,
+    )
+
+
+def usage_to_data(usage: Usage) -> dict[str, int]:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "reasoning_tokens": usage.reasoning_tokens,
+    }

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from governed.errors import BuildError
 from governed.models.http.connections import Connections
 from governed.models.http.failures import ProviderError
-from governed.models.messages import Message, Usage
+from governed.models.messages import Message, Usage, message_from_data, message_to_data, usage_to_data
 
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]
 
@@ -58,14 +58,6 @@ class Reply:
     endpoint: str = ""  # which of the model's endpoints answered, and under which model name
     model: str = ""
 
-    def _to_data(self) -> dict[str, Any]:
-        message, usage = self.message._to_data(), self.usage._to_data()
-        return {"message": message, "usage": usage, "endpoint": self.endpoint, "model": self.model}
-
-    @classmethod
-    def _from_data(cls, data: Mapping[str, Any]) -> Reply:
-        return cls(Message._from_data(data["message"]), Usage(**data["usage"]), data["endpoint"], data["model"])
-
 
 class Model(ABC):
     """Subclass this for a model of your own."""
@@ -77,23 +69,6 @@ class Model(ABC):
     @abstractmethod
     async def respond(self, request: Request) -> Reply:
         """A whole reply, or a `ModelError`. Text goes to `request.on_delta` as it arrives."""
-
-    async def _attempt(self, request: Request) -> Reply:
-        """How the run and each wrapper ask a model. The innermost notes where the request went."""
-        attempts = request._attempts
-        known = len(attempts)
-        try:
-            reply = await self.respond(request)
-        except BaseException as error:
-            if len(attempts) == known:  # the request may have gone out all the same
-                first = self.endpoints()[0]
-                usage = error.usage if isinstance(error, ProviderError) else None
-                attempts.append(Attempt(first["endpoint"], first["name"], usage, type(error).__name__))
-            raise
-        if len(attempts) == known:
-            endpoint = reply.endpoint or self.endpoints()[0]["endpoint"]
-            attempts.append(Attempt(endpoint, reply.model or self.endpoints()[0]["name"], reply.usage))
-        return reply
 
     def _code(self) -> Iterable[object]:
         """The user's functions that steer it, whose files define the agent too."""
@@ -115,4 +90,42 @@ class Wrapper(Model):
         return [endpoint for model in self._models for endpoint in model.endpoints()]
 
     def _code(self) -> Iterable[object]:
-        return [code for model in self._models for code in model._code()]
+        return [code for model in self._models for code in code_of(model)]
+
+
+async def attempt(model: Model, request: Request) -> Reply:
+    """How the run and each wrapper ask a model. The innermost notes where the request went."""
+    attempts = request._attempts
+    known = len(attempts)
+    try:
+        reply = await model.respond(request)
+    except BaseException as error:
+        if len(attempts) == known:  # the request may have gone out all the same
+            first = model.endpoints()[0]
+            usage = error.usage if isinstance(error, ProviderError) else None
+            attempts.append(Attempt(first["endpoint"], first["name"], usage, type(error).__name__))
+        raise
+    if len(attempts) == known:
+        endpoint = reply.endpoint or model.endpoints()[0]["endpoint"]
+        attempts.append(Attempt(endpoint, reply.model or model.endpoints()[0]["name"], reply.usage))
+    return reply
+
+
+def code_of(model: Model) -> Iterable[object]:
+    return model._code()  # noqa: SLF001
+
+
+def send_by(request: Request, connections: Connections, *, needs_usage: bool) -> list[Attempt]:
+    """Ready a request for one step of a run. Gives the list in which each attempt at it will be noted."""
+    attempts: list[Attempt] = []
+    request._connections, request._needs_usage, request._attempts = connections, needs_usage, attempts  # noqa: SLF001
+    return attempts
+
+
+def reply_to_data(reply: Reply) -> dict[str, Any]:
+    message, usage = message_to_data(reply.message), usage_to_data(reply.usage)
+    return {"message": message, "usage": usage, "endpoint": reply.endpoint, "model": reply.model}
+
+
+def reply_from_data(data: Mapping[str, Any]) -> Reply:
+    return Reply(message_from_data(data["message"]), Usage(**data["usage"]), data["endpoint"], data["model"])

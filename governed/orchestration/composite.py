@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from governed.agent import Agent, Budget, Skill
-from governed.agent.compile.compiler import Policies
+from governed.agent.compile.inputs import Policies
 from governed.agent.loop.seam import AgentRun, Origin
-from governed.agent.result import Pause
+from governed.agent.result import Pause, propagate
+from governed.agent.definition import SkillDefinition, Strategy, compiled
 from governed.agent.typed import assignable, type_name
 from governed.errors import BuildError, suggest
 from governed.formats.canonical import digest
@@ -33,8 +34,9 @@ class Members:
     skill: str
 
     async def __call__(self, agent: Member, input: Any, *, ephemeral: bool = False, briefing: str = "") -> Any:
-        result = await self.run.child(agent, input, Origin(self.skill, ephemeral=ephemeral, briefing=briefing))
-        result._propagate()
+        origin = Origin(self.skill, ephemeral=ephemeral, briefing=briefing)
+        result = await self.run.child(compiled(agent), input, origin)
+        propagate(result)
         return result.output
 
     async def together(self, agents: Iterable[Member], input: Any) -> list[Any]:
@@ -66,8 +68,9 @@ class Composite(Agent[Any, Any]):
             raise BuildError(
                 f"{kind} has no option `{min(unknown)}`", suggest(min(unknown), CompositionOptions.__annotations__)
             )
-        self._kind, self._members, self._options = kind, tuple(members), options
-        for agent, times in Counter(self._placed()).items():
+        self.members = tuple(members)
+        self.is_plain_pipeline = kind == "pipeline" and not options
+        for agent, times in Counter(self.placed()).items():
             if times > 1:
                 raise BuildError(f"the agent {agent.name} is placed twice", "Build another one, with its own name.")
         super().__init__(
@@ -79,11 +82,12 @@ class Composite(Agent[Any, Any]):
             output=types[1],
         )
 
-    def _placed(self) -> Iterator[Member]:
-        for member in self._members:
+    def placed(self) -> Iterator[Member]:
+        """Its members, and theirs."""
+        for member in self.members:
             yield member
             if isinstance(member, Composite):
-                yield from member._placed()
+                yield from member.placed()
 
 
 class _Composed(Skill):
@@ -91,18 +95,30 @@ class _Composed(Skill):
         self, kind: str, members: Sequence[Member], logic: Logic, structure: Mapping[str, Any], code: Sequence[object]
     ) -> None:
         super().__init__(kind, children=members)
+        names = [member.name for member in members]
+        self._work_by(_ByMembers(kind, logic, {"members": names, **structure}, code))
+
+
+class _ByMembers(Strategy):
+    def __init__(self, kind: str, logic: Logic, structure: dict[str, Any], code: Sequence[object]) -> None:
+        self.kind = kind
+        self.structure = structure
         self._logic = logic
-        self._structure = {"members": [member.name for member in members], **structure}
-        self._users_code = code
+        self._code = code
 
-    async def _perform(self, run: AgentRun, input: Any) -> Any:
-        return await self._logic(Members(run, self.name), input)
+    async def perform(self, run: AgentRun, skill: SkillDefinition, input: Any) -> Any:
+        return await self._logic(Members(run, skill.name), input)
 
-    def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"kind": self.name, "structure": self._structure}
+    def code(self) -> Iterable[object]:
+        return self._code
 
-    def _code(self) -> Iterable[object]:
-        return self._users_code
+
+def input_type(agent: Member) -> Any:
+    return compiled(agent).input.hint
+
+
+def output_type(agent: Member) -> Any:
+    return compiled(agent).output.hint
 
 
 def check_members(kind: str, members: Sequence[object], least: int) -> None:
@@ -114,18 +130,18 @@ def check_members(kind: str, members: Sequence[object], least: int) -> None:
 
 
 def check_takes(agent: Member, given: Any, giver: str) -> None:
-    if not assignable(given, agent._input.hint):
-        raise BuildError(f"{giver} gives {type_name(given)}, but {agent.name} takes {type_name(agent._input.hint)}")
+    if not assignable(given, input_type(agent)):
+        raise BuildError(f"{giver} gives {type_name(given)}, but {agent.name} takes {type_name(input_type(agent))}")
 
 
 def shared_input(agents: Sequence[Member]) -> Any:
     """The input type of one of them that all the others take too."""
-    hints = [agent._input.hint for agent in agents]
+    hints = [input_type(agent) for agent in agents]
     for hint in sorted(hints, key=lambda hint: hint is Any):
         if all(assignable(hint, other) for other in hints) and (hint is not Any or set(hints) == {Any}):
             return hint
-    takes = ", ".join(f"{agent.name} takes {type_name(agent._input.hint)}" for agent in agents)
-    raise BuildError(f"these agents can't share an input: {takes}")
+    listed = ", ".join(f"{agent.name} takes {type_name(input_type(agent))}" for agent in agents)
+    raise BuildError(f"these agents can't share an input: {listed}")
 
 
 def _name_for(kind: str, members: Sequence[Member]) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from governed.ledger.records import RunHandoff
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +17,8 @@ from governed.agent.typed import assignable, type_name
 from governed.errors import BuildError, InputError
 from governed.guard.interceptors import name_of
 from governed.memory.memory import at_least
-from governed.orchestration.composite import (
+from governed.agent.definition import compiled
+from governed.orchestration.composite import (input_type, output_type, 
     Composite,
     CompositionOptions,
     Member,
@@ -57,22 +60,21 @@ def pipeline(*agents: Member, **options: Unpack[CompositionOptions]) -> Member:
     """Each one's output is the next one's input. `a >> b` is the same, without options."""
     check_members("pipeline", agents, 2)
     for earlier, later in pairwise(agents):
-        check_takes(later, earlier._output.hint, earlier.name)
+        check_takes(later, output_type(earlier), earlier.name)
 
     async def logic(run: Members, value: Any) -> Any:
         for agent in agents:
             value = await run(agent, value)
         return value
 
-    return Composite("pipeline", agents, logic, (agents[0]._input.hint, agents[-1]._output.hint), options)
+    return Composite("pipeline", agents, logic, (input_type(agents[0]), output_type(agents[-1])), options)
 
 
 def joined(earlier: Member, later: Member) -> Member:
     """`>>`. A pipeline with no options dissolves into its members, so that brackets don't change the manifest."""
     agents: list[Member] = []
     for agent in (earlier, later):
-        is_plain = isinstance(agent, Composite) and agent._kind == "pipeline" and not agent._options
-        agents += cast(Composite, agent)._members if is_plain else [agent]
+        agents += agent.members if isinstance(agent, Composite) and agent.is_plain_pipeline else [agent]
     return pipeline(*agents)
 
 
@@ -91,7 +93,7 @@ def parallel(*agents: Member, **options: Unpack[CompositionOptions]) -> Member:
     async def logic(run: Members, input: Any) -> Any:
         return tuple(await run.together(agents, input))
 
-    output = GenericAlias(tuple, tuple(agent._output.hint for agent in agents))
+    output = GenericAlias(tuple, tuple(output_type(agent) for agent in agents))
     return Composite("parallel", agents, logic, (shared_input(agents), output), options)
 
 
@@ -117,22 +119,22 @@ def branch(*cases: Member, otherwise: Member | None = None, **options: Unpack[Co
     agents = [*cases, otherwise] if otherwise else cases
     check_members("branch", agents, 2)
     for index, case in enumerate(cases[1:], 1):
-        if assignable(case._input.hint, _union([each._input.hint for each in cases[:index]])):
-            raise BuildError(f"{case.name} is never reached: an earlier case takes {type_name(case._input.hint)}")
+        if assignable(input_type(case), _union([input_type(each) for each in cases[:index]])):
+            raise BuildError(f"{case.name} is never reached: an earlier case takes {type_name(input_type(case))}")
     if otherwise:
         check_takes(otherwise, str, "`otherwise`")
 
     async def logic(run: Members, value: Any) -> Any:
         for case in cases:
-            if case._input.holds(value):
+            if compiled(case).input.holds(value):
                 return await run(case, value)
         if otherwise is None:
             raise InputError(f"no case of {run.run.agent.name} takes {type(value).__name__}")
-        return await run(otherwise, value if isinstance(value, str) else run.run.agent._input.text(value))
+        return await run(otherwise, value if isinstance(value, str) else run.run.agent.input.text(value))
 
-    takes = _union([*(case._input.hint for case in cases), *([Any] if otherwise else [])])
-    structure = {"cases": [type_name(case._input.hint) for case in cases]}
-    return Composite("branch", agents, logic, (takes, _union([a._output.hint for a in agents])), options, structure)
+    takes = _union([*(input_type(case) for case in cases), *([Any] if otherwise else [])])
+    structure = {"cases": [type_name(input_type(case)) for case in cases]}
+    return Composite("branch", agents, logic, (takes, _union([output_type(a) for a in agents])), options, structure)
 
 
 @overload
@@ -165,13 +167,13 @@ def loop(
     at_least(1, max_rounds=max_rounds)
     functions = {name: Function(each, name) for name, each in (("feedback", feedback), ("until", until)) if each}
     for name, function in functions.items():
-        if not assignable(agent._output.hint, function.takes):
-            gives, takes = type_name(agent._output.hint), type_name(function.takes)
+        if not assignable(output_type(agent), function.takes):
+            gives, takes = type_name(output_type(agent)), type_name(function.takes)
             raise BuildError(f"{agent.name} gives {gives}, but `{name}` takes {takes}")
     if feedback:
         check_takes(agent, functions["feedback"].returns, "`feedback`")
     else:
-        check_takes(agent, agent._output.hint, agent.name)
+        check_takes(agent, output_type(agent), agent.name)
 
     async def logic(run: Members, input: Any) -> Any:
         context = run.run.scope.context(run.skill)
@@ -185,22 +187,22 @@ def loop(
         return output
 
     structure = {"bounds": {"max_rounds": max_rounds}} | {key: name_of(f.function) for key, f in functions.items()}
-    types = agent._input.hint, agent._output.hint
+    types = input_type(agent), output_type(agent)
     return Composite("loop", [agent], logic, types, options, structure, [feedback, until])
 
 
 def wrap(instructor: Agent[In, str], agent: Agent[In, Out], /, **options: Unpack[CompositionOptions]) -> Agent[In, Out]:
     """Both get the input. The instructor's output is added to the agent's instructions."""
     check_members("wrap", [instructor, agent], 2)
-    if not assignable(instructor._output.hint, str):
-        raise BuildError(f"{instructor.name} gives {type_name(instructor._output.hint)}, but instructions are str")
-    if not any(agent._models()):
+    if not assignable(output_type(instructor), str):
+        raise BuildError(f"{instructor.name} gives {type_name(output_type(instructor))}, but instructions are str")
+    if not any(compiled(agent).models()):
         raise BuildError(f"{agent.name} has no model to instruct")
 
     async def logic(run: Members, input: Any) -> Any:
         return await run(agent, input, briefing=await run(instructor, input))
 
-    types = shared_input([instructor, agent]), agent._output.hint
+    types = shared_input([instructor, agent]), output_type(agent)
     return Composite("wrap", [instructor, agent], logic, types, options)
 
 
@@ -209,33 +211,39 @@ def forum(
 ) -> Agent[In, Out]:
     """The members all answer at once, and the captain gives the verdict."""
     check_members("forum", [*members, captain], 2)
-    takes, answers = shared_input(members), _union([member._output.hint for member in members])
+    takes, answers = shared_input(members), _union([output_type(member) for member in members])
     check_takes(captain, cast(Any, Deliberation)[takes, answers], "the forum")
 
     async def logic(run: Members, question: Any) -> Any:
         given = zip((member.name for member in members), await run.together(members, question), strict=True)
         return await run(captain, Deliberation(question, dict(given)))
 
-    return Composite("forum", [*members, captain], logic, (takes, captain._output.hint), options)
+    return Composite("forum", [*members, captain], logic, (takes, output_type(captain)), options)
 
 
 def handoff(source: Agent[In, A], target: Agent[A, Out], /, **options: Unpack[CompositionOptions]) -> Agent[In, Out]:
     """The target gets the source's output and nothing of the thread. The ledger has a `run.handoff` entry."""
     check_members("handoff", [source, target], 2)
-    check_takes(target, source._output.hint, source.name)
+    check_takes(target, output_type(source), source.name)
 
     async def logic(run: Members, input: Any) -> Any:
         value = await run(source, input)
 
         async def record() -> int:
-            return run.run.scope.record(
-                "run.handoff", {"from": source.name, "to": target.name, "input": type(value).__name__}
+            scope = run.run.scope
+            handed = RunHandoff(
+                manifest=scope.rulebook.hash,
+                run=scope.run_id,
+                from_=source.name,
+                to=target.name,
+                input=type(value).__name__,
             )
+            return scope.shared.recorder.write(handed)
 
         await run.run.effects.once("handoff", record)
         return await run(target, value, ephemeral=True)
 
-    return Composite("handoff", [source, target], logic, (source._input.hint, target._output.hint), options)
+    return Composite("handoff", [source, target], logic, (input_type(source), output_type(target)), options)
 
 
 def _union(hints: Sequence[Any]) -> Any:

@@ -11,7 +11,7 @@ from governed.agent.typed import alternatives, assignable, type_name
 from governed.errors import BuildError
 from governed.guard.interceptors import name_of
 from governed.models.messages import Message
-from governed.orchestration.nodes import Node
+from governed.orchestration.nodes import Node, NodeDefinition, PlainNode, definition_of_node
 from governed.tools.threads import is_async
 
 A = TypeVar("A")
@@ -19,60 +19,63 @@ B = TypeVar("B")
 Condition = Callable[[A], bool]
 
 
-class _End(Node[Any, Any]):
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    @property
-    def name(self) -> str:
-        return self._name
-
-
-START: Node[Any, Any] = _End("START")  # gives the graph's input
-FINISH: Node[Any, Any] = _End("FINISH")  # takes its output
+START: Node[Any, Any] = PlainNode(NodeDefinition("START", "start"))  # gives the graph's input
+FINISH: Node[Any, Any] = PlainNode(NodeDefinition("FINISH", "finish"))  # takes its output
 
 
 @dataclass(frozen=True, slots=True)
 class Edge:
     """Get one from `edge`."""
 
-    _source: Node[Any, Any]
-    _target: Node[Any, Any]
-    _when: Callable[[Any], Any] | None
-    _transform: Callable[[Any], Any] | None
+    _arrow: Arrow
 
     def __str__(self) -> str:
-        return f"{self._source.name} -> {self._target.name}"
+        return str(self._arrow)
 
-    def _accepts(self, value: Any) -> bool:
-        if isinstance(self._when, type):
-            return isinstance(value, self._when)
-        return self._when is None or bool(self._when(value))
 
-    def _check(self, given: Any, wanted: Any, owner: str) -> None:
+def arrow_of(edge: Edge) -> Arrow:
+    return edge._arrow  # noqa: SLF001
+
+
+@dataclass(frozen=True, slots=True)
+class Arrow:
+    source: NodeDefinition
+    target: NodeDefinition
+    when: Callable[[Any], Any] | None
+    transform: Callable[[Any], Any] | None
+
+    def __str__(self) -> str:
+        return f"{self.source.name} -> {self.target.name}"
+
+    def accepts(self, value: Any) -> bool:
+        if isinstance(self.when, type):
+            return isinstance(value, self.when)
+        return self.when is None or bool(self.when(value))
+
+    def check(self, given: Any, wanted: Any, owner: str) -> None:
         """Follow the type from the source, through the condition and the transform, to the target."""
-        place, giver = f"{owner}, edge {self}", self._source.name
+        place, giver = f"{owner}, edge {self}", self.source.name
 
         def check(taker: str, takes: Any) -> None:
             if not assignable(given, takes):
                 raise BuildError(f"{place}: {giver} gives {type_name(given)}, but {taker} takes {type_name(takes)}")
 
-        if isinstance(kind := self._when, type):
+        if isinstance(kind := self.when, type):
             if not any(assignable(kind, each) or assignable(each, kind) for each in alternatives(given)):
                 raise BuildError(f"{place}: {giver} gives {type_name(given)}, and never {kind.__name__}")
             given = kind
-        elif self._when:
-            check("the condition", _types_of(self._when, place)[0])
-        if self._transform:
-            takes, gives = _types_of(self._transform, place)
+        elif self.when:
+            check("the condition", _types_of(self.when, place)[0])
+        if self.transform:
+            takes, gives = _types_of(self.transform, place)
             check("the transform", takes)
             given, giver = gives, "the transform"
-        check(self._target.name, wanted)
+        check(self.target.name, wanted)
 
-    def _describe(self) -> dict[str, str]:
-        functions = {"when": self._when, "transform": self._transform}
+    def describe(self) -> dict[str, str]:
+        functions = {"when": self.when, "transform": self.transform}
         named = {key: name_of(function) for key, function in functions.items() if function}
-        return {"from": self._source.name, "to": self._target.name, **named}
+        return {"from": self.source.name, "to": self.target.name, **named}
 
 
 @overload
@@ -90,7 +93,7 @@ def edge(source: Node[Any, Any], target: Node[Any, Any], *, when: Any = None, tr
     for end in (source, target):
         if not isinstance(end, Node):
             raise BuildError(f"an edge joins nodes, not {end!r:.60}", "Make one from a function with @node.")
-    made = Edge(source, target, when, transform)
+    made = Edge(Arrow(definition_of_node(source), definition_of_node(target), when, transform))
     if source is FINISH or target is START:
         raise BuildError(f"edge {made}: nothing comes before START or after FINISH")
     if any(each is not None and (not callable(each) or is_async(each)) for each in (when, transform)):

@@ -7,66 +7,67 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar, overload
 
-from governed.agent.compile.compiler import check_name
+from governed.agent.compile.inputs import check_name
 from governed.agent.functions import Function
 from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.memory.compression import Compression, WholeHistory
 from governed.models.messages import Message
-from governed.orchestration.steps import StepContext, Stepped, StepProgress
+from governed.orchestration.steps import StepContext, StepInHand, StepProgress
+from governed.agent.definition import SkillDefinition
 
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)
 A = TypeVar("A")
 B = TypeVar("B")
-Visit = Callable[[StepProgress, Stepped, Any], Awaitable[Any]]
+Visit = Callable[[StepProgress, SkillDefinition, Any], Awaitable[Any]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NodeDefinition:
+    name: str
+    kind: str
+    takes: Any = Any
+    gives: Any = Any
+    visit: Visit | None = None  # None for START and FINISH, and for a subgraph
+    needs_model: bool = False
+    code: object = None
+    subgraph: SkillDefinition | None = None
 
 
 class Node(Generic[In, Out]):
     """Get one from `node` or from a ready-made function. A `Graph` is one too."""
 
-    _kind: str
-    _takes: Any
-    _gives: Any
-    _asks = False  # it needs a model
+    _node: NodeDefinition
 
     @property
     def name(self) -> str:
-        raise NotImplementedError
-
-    async def _visit(self, progress: StepProgress, graph: Stepped, input: Any) -> Any:
-        raise NotImplementedError
-
-    def _node_code(self) -> Iterable[object]:
-        return ()
+        return self._node.name
 
 
-@dataclass(eq=False, repr=False)
-class Step(Node[Any, Any]):
-    label: str
-    _kind: str
-    _takes: Any
-    _gives: Any
-    visit: Visit
-    _asks: bool = False
-    code: object = None
+def definition_of_node(node: Node[Any, Any]) -> NodeDefinition:
+    return node._node  # noqa: SLF001
 
-    def __post_init__(self) -> None:
-        self.label = check_name(self.label, "a node")
-        self._input = Typed(self._takes, f"the input of node {self.label}")
 
-    @property
-    def name(self) -> str:
-        return self.label
-
-    async def _visit(self, progress: StepProgress, graph: Stepped, input: Any) -> Any:
-        return await self.visit(progress, graph, self._input.check(input))
-
-    def _node_code(self) -> Iterable[object]:
-        return (self.code,)
+class PlainNode(Node[Any, Any]):
+    def __init__(self, definition: NodeDefinition) -> None:
+        self._node = definition
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
+
+
+def step(
+    name: str, kind: str, takes: Any, gives: Any, visit: Visit, *, needs_model: bool = False, code: object = None
+) -> PlainNode:
+    """A node that checks its input, and then does `visit`."""
+    name = check_name(name, "a node")
+    typed = Typed(takes, f"the input of node {name}")
+
+    async def checked(progress: StepProgress, graph: SkillDefinition, input: Any) -> Any:
+        return await visit(progress, graph, typed.check(input))
+
+    return PlainNode(NodeDefinition(name, kind, takes, gives, checked, needs_model, code))
 
 
 @overload
@@ -87,48 +88,47 @@ def node(function: Callable[..., Any], /, *, name: str = "") -> Node[Any, Any]:
         )
     output = Typed(work.returns, f"the output of node {name}")
 
-    async def visit(progress: StepProgress, graph: Stepped, input: Any) -> Any:
-        context = progress.context(graph)
-        return await progress.checkpointed(f"node {name}", output, context, partial(work, context, input))
+    async def visit(progress: StepProgress, graph: SkillDefinition, input: Any) -> Any:
+        in_hand = StepInHand(progress, graph)
+        return await progress.checkpointed(f"node {name}", output, in_hand, partial(work, in_hand.context(), input))
 
-    return Step(name, "function", work.takes, work.returns, visit, code=function)
+    return step(name, "function", work.takes, work.returns, visit, code=function)
 
 
 def ask_model(name: str = "ask_model", *, tools: bool = True) -> Node[str, Message]:
     """Says its input to the model, and gives the reply. The graph's tools are on offer unless `tools` is False."""
 
-    async def visit(progress: StepProgress, graph: Stepped, text: str) -> Message:
+    async def visit(progress: StepProgress, graph: SkillDefinition, text: str) -> Message:
         await progress.dialogue.say(Message("user", text))
-        return await progress.dialogue.reply(graph, graph._model, tools)
+        return await progress.dialogue.reply(graph, tools=tools)
 
-    return Step(name, "ask_model", str, Message, visit, _asks=True)
+    return step(name, "ask_model", str, Message, visit, needs_model=True)
 
 
 def run_tools(name: str = "run_tools") -> Node[Message, list[Message]]:
     """Makes a reply's calls through the guard, and gives a message with the result of each."""
 
-    async def visit(progress: StepProgress, graph: Stepped, reply: Message) -> list[Message]:
-        progress.dialogue.results = results = await progress.dialogue.run.answer(graph.name, reply.calls)
-        return list(results)
+    async def visit(progress: StepProgress, graph: SkillDefinition, reply: Message) -> list[Message]:
+        return await progress.dialogue.run_calls(graph, reply)
 
-    return Step(name, "run_tools", Message, list[Message], visit)
+    return step(name, "run_tools", Message, list[Message], visit)
 
 
 def send_results(name: str = "send_results") -> Node[list[Message], Message]:
     """Gives the model those results, and gives its reply."""
 
-    async def visit(progress: StepProgress, graph: Stepped, results: list[Message]) -> Message:
+    async def visit(progress: StepProgress, graph: SkillDefinition, results: list[Message]) -> Message:
         await progress.dialogue.say(*results)
-        return await progress.dialogue.reply(graph, graph._model, tools=True)
+        return await progress.dialogue.reply(graph, tools=True)
 
-    return Step(name, "send_results", list[Message], Message, visit, _asks=True)
+    return step(name, "send_results", list[Message], Message, visit, needs_model=True)
 
 
 def compress_history(compression: Compression | None = None, name: str = "compress_history") -> Node[Any, Any]:
     """Puts a summary in place of the messages so far, and passes its input on."""
 
-    async def visit(progress: StepProgress, graph: Stepped, input: Any) -> Any:
-        await progress.dialogue.compress(compression or WholeHistory(), graph._model)
+    async def visit(progress: StepProgress, graph: SkillDefinition, input: Any) -> Any:
+        await progress.dialogue.compress(compression or WholeHistory(), graph.model)
         return input
 
-    return Step(name, "compress_history", Any, Any, visit, _asks=True, code=compression)
+    return step(name, "compress_history", Any, Any, visit, needs_model=True, code=compression)

@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, Generic, Literal, TypeVar
 
 from governed import limits
-from governed.agent.compile.compiler import check_name
+from governed.agent.compile.inputs import check_name
 from governed.agent.typed import Typed
 from governed.errors import BuildError, InputError
 from governed.guard.outcome import Outcome
@@ -45,11 +45,6 @@ class Action(Generic[S]):
             raise BuildError(f"action {self.name} has `observe`, and no `call` to observe")
         if not callable(self.cost) and not _is_cost(self.cost):
             raise BuildError(f"action {self.name}: the cost must be a number from 0 up, not {self.cost!r:.40}")
-
-    def _cost_in(self, state: S) -> float:
-        if not _is_cost(cost := self.cost(state) if callable(self.cost) else self.cost):
-            raise InputError(f"action {self.name}: the cost must be a number from 0 up, not {cost!r:.40}")
-        return cost
 
 
 @dataclass(frozen=True)
@@ -104,7 +99,7 @@ class Problem:
             for action in self.actions:
                 if (action.precondition and not action.precondition(state)) or not usable(action, way.key):
                     continue
-                plan = Plan((*way.plan.actions, action.name), way.plan.cost + action._cost_in(state))
+                plan = Plan((*way.plan.actions, action.name), way.plan.cost + cost_of(action, state))
                 key = self.believed(action, way.key)
                 if any(each.cost <= plan.cost and len(each.actions) <= len(plan.actions) for each in best.get(key, ())):
                     continue
@@ -119,6 +114,12 @@ class Problem:
 
     def _estimate(self, key: str) -> float:
         return min(goal.estimate(self.states.parse(key)) if goal.estimate else 0 for goal in self.goals)
+
+
+def cost_of(action: Action[S], state: S) -> float:
+    if not _is_cost(cost := action.cost(state) if callable(action.cost) else action.cost):
+        raise InputError(f"action {action.name}: the cost must be a number from 0 up, not {cost!r:.40}")
+    return cost
 
 
 def _is_cost(cost: object) -> bool:

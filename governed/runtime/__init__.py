@@ -1,4 +1,8 @@
-"""Runs: starting, streaming, pausing and resuming them, and the state that outlives them."""
+"""Runs: starting, streaming, pausing and resuming them, and the state that outlives them.
+
+`runtime` is the public face of `engine`. `state` keeps journals, threads and approvals, `approvals` asks people, and
+`dry_run` decides calls without running them.
+"""
 
 from governed.runtime.approvals.terminal import ask_on_terminal
 from governed.runtime.default import run, run_sync

@@ -1,10 +1,10 @@
-"""`Handle`: a run that goes on in the background, and `Stream`, which follows one."""
+"""`Handle`: a run that goes on in the background."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import Callable, Generator
 from typing import Any, Generic
 
 from governed.agent.result import Out, Result
@@ -42,32 +42,5 @@ class Handle(Generic[Out]):
         return self.result().__await__()
 
 
-class Stream:
-    """The run begins no request and no tool until its reader has taken every event and asks for more."""
-
-    def __init__(self) -> None:
-        self._events: deque[Event] = deque()
-        self._arrived = asyncio.Event()
-        self._caught_up = asyncio.Event()
-
-    def emit(self, event: Event) -> None:
-        self._events.append(event)
-        self._caught_up.clear()
-        self._arrived.set()
-
-    async def pace(self) -> None:
-        await self._caught_up.wait()
-
-    async def follow(self, handle: Handle[Any]) -> AsyncGenerator[Event, None]:
-        handle._task.add_done_callback(lambda _: self._arrived.set())
-        try:
-            while self._events or not handle.done():
-                if self._events:
-                    yield self._events.popleft()
-                else:
-                    self._arrived.clear()
-                    self._caught_up.set()
-                    await self._arrived.wait()
-        finally:
-            handle.cancel()
-            await handle
+def when_done(handle: Handle[Any], callback: Callable[[], None]) -> None:
+    handle._task.add_done_callback(lambda _: callback())  # noqa: SLF001

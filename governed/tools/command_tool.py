@@ -1,4 +1,4 @@
-"""The built-in `run_command`, and how any tool runs a program in its sandbox."""
+"""The built-in `run_command`."""
 
 from __future__ import annotations
 
@@ -8,61 +8,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from governed import limits
-from governed.tools.context import Context
+from governed.tools.child_process import run_program
+from governed.tools.context import Context, permit_of
 from governed.tools.declaring import Tool
 from governed.tools.markers import Argv
-
-if TYPE_CHECKING:
-    from governed.sandbox.process import Sandbox
-
-_KEPT_BYTES = limits.TOOL_RESULT_BYTES // 4  # of each stream, which leaves room for both and for JSON's escapes
-
-
-@dataclass(slots=True)
-class CapturedPipe:
-    """The start of what a program wrote to one pipe."""
-
-    most: int
-    data: bytearray = field(default_factory=bytearray)
-    size: int = 0
-
-    @property
-    def text(self) -> str:
-        text = self.data.decode(errors="replace")
-        return text if self.size <= self.most else f"{text}\n[cut here, after {self.most:,} of {self.size:,} bytes]"
-
-
-class _Flood(Exception):
-    pass
-
-
-async def run_program(
-    argv: Sequence[str], sandbox: Sandbox, *, input: bytes = b"", most: int = _KEPT_BYTES
-) -> tuple[int, CapturedPipe, CapturedPipe, str]:
-    """Its exit status, its output and its errors; and why it was stopped, if it was."""
-    from governed.sandbox.process import start
-
-    output, errors, stopped = CapturedPipe(most), CapturedPipe(_KEPT_BYTES), ""
-    async with start(argv, sandbox) as process:
-        process.stdin.write(input)
-        process.stdin.close()
-        try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(_drain(process.stdout, output))
-                group.create_task(_drain(process.stderr, errors))
-                await process.wait()
-        except* _Flood:
-            stopped = f"It was stopped: its output {limits.over('SANDBOX_OUTPUT_BYTES')}."
-    return await process.wait(), output, errors, stopped
-
-
-async def _drain(pipe: asyncio.StreamReader, stream: CapturedPipe) -> None:
-    while chunk := await pipe.read(1 << 16):
-        stream.data += chunk[: stream.most - len(stream.data)]
-        stream.size += len(chunk)
-        if stream.size > limits.SANDBOX_OUTPUT_BYTES:
-            raise _Flood
-
 
 class _RunCommand(Tool):
     name = "run_command"
@@ -76,7 +25,7 @@ class _RunCommand(Tool):
         Args:
             argv: The program's name, then each argument.
         """
-        sandbox, withheld = ctx._require_permit().sandbox()
+        sandbox, withheld = permit_of(ctx).sandbox()
         status, output, errors, stopped = await run_program(argv, sandbox)
         note = f"{withheld} {stopped}".strip()
         return {"exit_status": status, **({"note": note} if note else {}), "stdout": output.text, "stderr": errors.text}

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol
 from typing_extensions import TypeVar
 
 from governed.errors import InputError
+from governed.policy.decide import Decision
+from governed.policy.facts import UrlFact
 from governed.policy.paths import Workspace
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
@@ -20,12 +22,19 @@ if TYPE_CHECKING:
 Deps = TypeVar("Deps", default=Any)
 
 
+class Held(Protocol):
+    """Something that tools keep from one call to the next, such as a connection to a server."""
+
+    async def aclose(self) -> None: ...
+
+
 class Permit(Protocol):
-    """What the guard allowed one call, for a built-in tool that meets more paths or URLs as it works."""
+    """What the guard allowed one call, for a tool of ours that meets more paths or URLs as it works."""
 
     rules: Rules
     workspace: Workspace
     proxy: str | None
+    held: dict[object, Held]  # closed when the run ends or pauses
     public_only: bool  # the present URL's host may not resolve to a private address
 
     def may_read(self, path: str) -> bool:
@@ -33,6 +42,12 @@ class Permit(Protocol):
 
     async def follow(self, url: str, method: str) -> str:
         """Decide and record a redirect. Returns the URL to request, or raises `ToolError`."""
+
+    def flow_against(self, effect: str) -> Decision | None:
+        """The flow, if any, that forbids an effect to this call's process, under the labels that the run has by now."""
+
+    async def admit(self, url: UrlFact) -> Decision:
+        """Decide and record one connection of this call's process."""
 
     def sandbox(self) -> tuple[Sandbox, str]:
         """What a process of this call may reach, and a note on what a flow has taken from that."""
@@ -43,7 +58,9 @@ class Host(Protocol):
 
     async def call_from(self, context: Context, tool: str, arguments: Mapping[str, Any] | str) -> Any: ...
 
-    async def run_from(self, context: Context, agent: Any, input: Any, capture: bool, ephemeral: bool) -> Any: ...
+    async def run_from(
+        self, context: Context, tool: str | None, agent: Any, input: Any, capture: bool, ephemeral: bool
+    ) -> Any: ...
 
 
 @dataclass(slots=True)
@@ -69,14 +86,16 @@ class Context(Generic[Deps]):
         """Run one of the declared `children`, and get its `Result`. It never has more than this run has."""
         if failure not in ("propagate", "capture"):
             raise InputError(f'failure must be "propagate" or "capture", not {failure!r}')
-        return await self._require_host().run_from(self, agent, input, failure == "capture", ephemeral)
+        tool = self._permit.rules.tool if self._permit else None
+        return await self._require_host().run_from(self, tool, agent, input, failure == "capture", ephemeral)
 
     def _require_host(self) -> Host:
         if self._host is None:
             raise InputError("this context belongs to no run")
         return self._host
 
-    def _require_permit(self) -> Permit:
-        if self._permit is None:
-            raise InputError("a built-in tool runs only through the guard")
-        return self._permit
+
+def permit_of(context: Context) -> Permit:
+    if (permit := context._permit) is None:  # noqa: SLF001
+        raise InputError("a built-in tool runs only through the guard")
+    return permit

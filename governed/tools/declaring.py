@@ -18,8 +18,10 @@ from governed.policy.policy import Policy
 from governed.policy.policy_file import EFFECTS
 from governed.policy.shape import Shape
 from governed.tools import schema
-from governed.tools.context import Context
+from governed.tools.context import Context, permit_of
 from governed.tools.defaults import has_factories
+from governed.policy.tool_spec import Enforcement, ToolSpec
+from governed.tools.executor import Executor, ToolServer
 from governed.tools.signature import Signature, calling_scope
 from governed.tools.threads import in_thread, is_async, settled
 
@@ -28,16 +30,6 @@ R = TypeVar("R")
 Risk = Literal["low", "medium", "high"]
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
-
-
-class ToolServer(Protocol):
-    """An MCP server, as far as the compiler needs to know one."""
-
-    name: str
-    _policies: Sequence[Policy]  # what its process may reach; with none, what the tool's own layers allow
-
-    def _describe(self) -> dict[str, Any]:
-        """Its entry in a manifest, without its policy."""
 
 
 class Tool:
@@ -54,12 +46,35 @@ class Tool:
     sandbox: bool = False  # run it in a process of its own, which the kernel holds to the policy
 
     run: Callable[..., Any]
-    _one_for_each_skill = False  # its instances share a name and a manifest entry
-    _foreign = False  # someone else wrote it, so the policy must mark what looks like a path or URL
+
+    # A tool of ours that isn't a plain Python function overrides some of the rest, from which its `Executor` is made.
+
+    _one_for_each_skill = False
+    _foreign = False
     _server: ToolServer | None = None
     _available: tuple[Callable[[Context, Tool], bool], ...] = ()
 
-    # The rest is what the guard and the compiler use. An executor that isn't a Python function overrides it.
+    def _executor(self) -> Executor:
+        return Executor(
+            tool=self,
+            name=self.name,
+            schema=self._schema,
+            shape=self._shape,
+            has_factories=has_factories(self._shape),
+            validate=self._validate,
+            execute=self._execute,
+            conditions=tuple(partial(_is_chosen, choose, self) for choose in self._available),
+            function=getattr(self, "run", None),
+            describe=self._describe,
+            code=self._code,
+            policy=self.policy,
+            children=self.children,
+            is_sandboxed=self.sandbox,
+            is_foreign=self._foreign,
+            is_one_for_each_skill=self._one_for_each_skill,
+            server=self._server,
+            knowledge_source=self._knowledge_source(),
+        )
 
     @cached_property
     def _signature(self) -> Signature:
@@ -75,15 +90,14 @@ class Tool:
     def _shape(self) -> Shape:
         return self._signature.shape
 
-    @cached_property
-    def _has_factories(self) -> bool:
-        return has_factories(self._shape)
-
     def _resources(self) -> Mapping[str, Sequence[str]]:
         return self._signature.resources
 
-    def _enforcement(self) -> dict[str, str]:
-        return {"files": "arguments", "network": "arguments"}
+    def _enforcement(self) -> Enforcement:
+        return Enforcement(files="arguments", network="arguments")
+
+    def _knowledge_source(self) -> str | None:
+        return None
 
     def _code(self) -> Iterable[object]:
         """The functions and classes whose source files define this tool."""
@@ -97,7 +111,7 @@ class Tool:
         if self.sandbox:
             from governed.tools.isolating import run_isolated
 
-            return await run_isolated(context._require_permit(), self.run, arguments)
+            return await run_isolated(permit_of(context), self.run, arguments)
         if name := self._signature.context_parameter:
             arguments = {**arguments, name: context}
         if self._is_async:
@@ -113,8 +127,7 @@ class Tool:
     def _is_async(self) -> bool:
         return is_async(self.run)
 
-    def _describe(self) -> dict[str, Any]:
-        """Its entry in a manifest, without its policy and children."""
+    def _describe(self) -> ToolSpec:
         if not _NAME.fullmatch(self.name):
             raise BuildError(f"{self.name!r} can't name a tool", "Set `name` to letters, digits, `_`, `.` and `-`.")
         if self.risk not in ("low", "medium", "high"):
@@ -127,15 +140,18 @@ class Tool:
             raise BuildError(f"tool {self.name}: timeout must be a positive number of seconds, or None")
         if self.sandbox:
             self._check_sandbox()
-        return {
-            "description": digest([self._schema.description, schema.descriptions(self._schema.parameters)]),
-            "parameters": schema.normalised(self._schema.parameters),
-            "risk": self.risk,
-            "resources": {name: sorted(kinds) for name, kinds in self._resources().items()},
-            "enforcement": self._enforcement(),
-            "effects": sorted(set(self.effects)),
-            "idempotent": bool(self.idempotent),
-        } | ({} if self.timeout is None else {"timeout": exact(self.timeout)})
+        parameters = self._schema.parameters
+        return ToolSpec(
+            description=digest([self._schema.description, schema.descriptions(parameters)]),
+            parameters=schema.normalised(parameters),
+            risk=self.risk,
+            resources={name: sorted(kinds) for name, kinds in self._resources().items()},
+            enforcement=self._enforcement(),
+            effects=sorted(set(self.effects)),
+            idempotent=bool(self.idempotent),
+            policy=[],
+            timeout=None if self.timeout is None else exact(self.timeout),
+        )
 
     def _check_sandbox(self) -> None:
         """Another interpreter must be able to import the function, and needs nothing of this one."""
@@ -147,14 +163,31 @@ class Tool:
         if self._signature.context_parameter or self.children:
             raise BuildError(f"tool {self.name} is sandboxed, so it can have no Context and no children")
 
-    def _copy(self, **changes: Any) -> Self:
-        twin = copy.copy(self)
-        vars(twin).pop("_schema", None)
-        vars(twin).update(changes)
-        return twin
-
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
+
+
+AnyTool = TypeVar("AnyTool", bound=Tool)
+
+
+def executor_of(tool: Tool) -> Executor:
+    """As the tool's attributes stand now."""
+    return tool._executor()  # noqa: SLF001
+
+
+def copy_with(tool: AnyTool, **attributes: Any) -> AnyTool:
+    twin = copy.copy(tool)
+    vars(twin).pop("_schema", None)  # it holds the name
+    vars(twin).update(attributes)
+    return twin
+
+
+def only_when(tool: Tool, available: Callable[[Context, Tool], bool]) -> Tool:
+    return copy_with(tool, _available=(*vars(tool).get("_available", ()), available))
+
+
+def _is_chosen(choose: Callable[[Context, Tool], bool], tool: Tool, context: Context) -> object:
+    return choose(context, tool)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -196,7 +229,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool[..., R]:
         if instance is None or not self._unbound:
             return self
-        return self._copy(run=MethodType(self.run, instance), _unbound=False)
+        return copy_with(self, run=MethodType(self.run, instance), _unbound=False)
 
     @cached_property
     def _signature(self) -> Signature:

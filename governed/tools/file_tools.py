@@ -10,7 +10,7 @@ from pathlib import Path
 from governed import limits
 from governed.errors import ToolError
 from governed.formats.text import encoding_of, inert
-from governed.tools.context import Context
+from governed.tools.context import Context, permit_of
 from governed.tools.declaring import tool
 from governed.tools.markers import EditPath, ReadPath, WritePath
 from governed.tools.opening import READ_BYTES, entries_of, explained, make_folder, open_file, shown
@@ -70,7 +70,7 @@ def edit_file(ctx: Context, path: EditPath, old: str, new: str) -> str:
 @tool(risk="low", idempotent=True)
 def list_directory(ctx: Context, path: ReadPath) -> str:
     """List what may be read in a folder. The names of folders end in a slash."""
-    permit = ctx._require_permit()
+    permit = permit_of(ctx)
     with explained(ctx, path):
         entries = entries_of(path)
     names = [inert(name) + "/" * is_folder for name, is_folder, _ in entries if permit.may_read(str(path / name))]
@@ -122,7 +122,7 @@ def _make_parents(path: Path) -> None:
 
 def _files_beneath(ctx: Context, top: Path) -> Iterator[Path]:
     """Links aren't followed, and a folder that may not be read isn't entered."""
-    permit, pending = ctx._require_permit(), [top]
+    permit, pending = permit_of(ctx), [top]
     if top.is_file():
         yield pending.pop()
     while pending:

@@ -17,7 +17,7 @@ import orjson
 
 from governed import limits
 from governed.errors import ToolError
-from governed.tools.command_tool import run_program
+from governed.tools.child_process import run_program
 from governed.tools.context import Permit
 
 _HERE = os.path.dirname(os.path.realpath(__file__))

@@ -16,7 +16,7 @@ from typing import BinaryIO
 from governed import limits
 from governed.errors import ToolError
 from governed.formats.text import quoted
-from governed.tools.context import Context
+from governed.tools.context import Context, permit_of
 
 READ_BYTES = 2 * limits.TOOL_RESULT_BYTES + 8  # of a file or a response: enough that the guard cuts it, and says so
 _BY_DESCRIPTOR = os.open in os.supports_dir_fd
@@ -36,7 +36,7 @@ def explained(context: Context, path: Path) -> Iterator[None]:
 
 
 def shown(context: Context, path: Path) -> str:
-    return context._require_permit().workspace.shorten(path.as_posix())
+    return permit_of(context).workspace.shorten(path.as_posix())
 
 
 def open_file(path: Path, flags: int) -> BinaryIO:

@@ -94,10 +94,10 @@ def hints_of(function: Callable[..., Any], what: str, scope: Mapping[str, Any] =
 
 def calling_scope() -> dict[str, Any]:
     """The local names of the nearest caller outside this package, where postponed annotations may point."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "governed":
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "governed":
         frame = frame.f_back
-    return {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+    return dict(frame.f_locals) if frame and frame.f_locals is not frame.f_globals else {}
 
 
 def _field(hint: Any, default: Any) -> Any:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from governed.errors import BuildError, suggest
 from governed.tools.context import Context
-from governed.tools.declaring import Tool
+from governed.tools.built_in import BUILT_IN
+from governed.tools.declaring import Tool, copy_with, executor_of, only_when
+from governed.tools.executor import check_same
 from governed.tools.threads import is_async
 
 
@@ -18,8 +20,8 @@ class ToolSet:
         self._tools: dict[str, Tool] = {}
         for each in _flattened(members):
             known = self._tools.setdefault(each.name, each)
-            if known is not each and not same_executor(known, each):
-                raise BuildError(f"two different tools are named {each.name}", "Rename one with @tool(name=...).")
+            if known is not each:
+                check_same(executor_of(known), executor_of(each))
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools.values())
@@ -42,7 +44,7 @@ class ToolSet:
         return ToolSet(*(self[name] for name in names))
 
     def prefixed(self, prefix: str) -> ToolSet:
-        return ToolSet(*(each._copy(name=f"{prefix}_{each.name}") for each in self))
+        return ToolSet(*(copy_with(each, name=f"{prefix}_{each.name}") for each in self))
 
     def when(self, available: Callable[[Context, Tool], bool]) -> ToolSet:
         """Choose at run time. The manifest lists them all; one that isn't available is neither offered nor allowed."""
@@ -50,23 +52,7 @@ class ToolSet:
             raise BuildError(
                 "`when` takes a plain function, not an async one", "Use an interceptor to await something."
             )
-        return ToolSet(*(each._copy(_available=(*each._available, available)) for each in self))
-
-
-def same_executor(one: Tool, other: Tool) -> bool:
-    """A method becomes a new tool each time that it is looked up."""
-    if one is other or (one._one_for_each_skill and type(one) is type(other)):
-        return True
-    if one._server is not other._server:
-        return False
-    same_code = getattr(one, "run", one) == getattr(other, "run", other) and one.policy == other.policy
-    return same_code and one._describe() == other._describe()
-
-
-def built_in() -> dict[str, Tool]:
-    from governed import tools
-
-    return {name: found for name in tools.__all__ if isinstance(found := getattr(tools, name), Tool)}
+        return ToolSet(*(only_when(each, available) for each in self))
 
 
 def _flattened(members: Iterable[object]) -> Iterator[Tool]:
@@ -74,9 +60,9 @@ def _flattened(members: Iterable[object]) -> Iterator[Tool]:
         if isinstance(member, Tool):
             yield member
         elif isinstance(member, str):
-            if member not in (known := built_in()):
-                raise BuildError(f"no built-in tool is named `{member}`", suggest(member, known))
-            yield known[member]
+            if member not in BUILT_IN:
+                raise BuildError(f"no built-in tool is named `{member}`", suggest(member, BUILT_IN))
+            yield BUILT_IN[member]
         elif isinstance(member, type):
             raise BuildError(f"{member.__name__} is a class", f"Pass an instance: {member.__name__}().")
         elif names := [name for name, found in inspect.getmembers_static(member) if isinstance(found, Tool)]:

@@ -11,7 +11,7 @@ from governed.formats import strict_json
 from governed.models.http.connections import trusted_roots
 from governed.policy.hosts import is_public, resolve_host
 from governed.policy.network import PORTS
-from governed.tools.context import Context, Permit
+from governed.tools.context import Context, permit_of, Permit
 from governed.tools.declaring import tool
 from governed.tools.markers import HttpMethod, Url
 from governed.tools.opening import READ_BYTES
@@ -25,7 +25,7 @@ async def fetch(ctx: Context, url: Url, method: HttpMethod = "GET", body: str | 
     """Make an HTTP request, and return the text of the response."""
     import httpx
 
-    permit = ctx._require_permit()
+    permit = permit_of(ctx)
     verb: str = method
     for _ in range(limits.REDIRECTS + 1):
         target = httpx.URL(url)

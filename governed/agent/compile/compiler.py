@@ -1,99 +1,152 @@
-"""Compiles an agent to its manifest."""
+"""Compiles an agent's definition to its manifest."""
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-from unicodedata import normalize
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import Any
+from urllib.parse import urlsplit
 
+import msgspec
+
+from governed.agent.budget import spec_of
+from governed.agent.compile.checks import check_marks, check_rules
+from governed.agent.compile.inputs import policies_of
+from governed.agent.definition import AgentDefinition, CompiledAgent, SkillDefinition, compiled
+from governed.agent.loop.instructions import digest_of
+from governed.agent.typed import Typed
 from governed.errors import BuildError
+from governed.formats.canonical import canonical, digest
+from governed.formats.text import prose
+from governed.guard.interceptors import name_of
 from governed.manifest import Manifest
-from governed.policy.policy import Policy, granting
+from governed.manifest.spec import SkillSpec
+from governed.memory.memory import entry_of
+from governed.policy.policy import Policy, granting, written
 from governed.policy.policy_file import Data, Places
+from governed.policy.tool_spec import ToolSpec
 from governed.sandbox.settings import enforcement_of, terms_of
-
-if TYPE_CHECKING:
-    from governed.agent.agent import Agent
-    from governed.tools.declaring import Tool, ToolServer
-
-OnePolicy = Policy | Mapping[str, Any] | str | os.PathLike[str]
-Policies = OnePolicy | Sequence[OnePolicy] | None
-
-_NAME = re.compile(r"\w[\w .-]{0,127}(?<![ .])")
+from governed.tools import schema
+from governed.tools.executor import Executor, ToolServer
 
 
-def check_name(name: str, what: str) -> str:
-    """Returns it in NFC, so that it is the same however it was saved."""
-    if not isinstance(name, str) or not _NAME.fullmatch(name := normalize("NFC", name)):
-        raise BuildError(f"{name!r:.60} can't name {what}", "Use letters, digits, spaces, `_`, `.` and `-`.")
-    return name
+def compile_agent(agent: AgentDefinition) -> CompiledAgent:
+    """Raises `BuildError` if the definition can't work."""
+    for skill in agent.routes.values():
+        skill.strategy.check(skill, agent)
+    manifest = _ManifestWriter(agent).manifest()
+    check_rules(manifest)
+    check_marks(manifest, {name for name, executor in agent.tools.items() if executor.is_foreign})
+    return CompiledAgent(**{each.name: getattr(agent, each.name) for each in fields(agent)}, manifest=manifest)
 
 
-def policies_of(given: Policies) -> tuple[Policy, ...]:
-    if given is None:
-        return ()
-    if isinstance(given, Policy):
-        return (given,)
-    if isinstance(given, Mapping):
-        return (Policy.from_dict(given),)
-    if isinstance(given, str | os.PathLike):
-        return (Policy.load(given),)
-    if not isinstance(given, Sequence):
-        raise BuildError(f"a policy must be a Policy, a mapping, a file or a list of them, not {type(given).__name__}")
-    return tuple(policy for each in given for policy in policies_of(each))
+class _ManifestWriter:
+    """Lays the records out as the data that is hashed, and notes where each layer was written."""
+
+    def __init__(self, agent: AgentDefinition) -> None:
+        self._agent = agent
+        self._sources: dict[str, Places] = {}
+
+    def manifest(self) -> Manifest:
+        agent = self._agent
+        endpoints = {canonical(each): each for model in agent.models() for each in model.endpoints()}
+        always = {
+            "name": agent.name,
+            "instructions": digest_of(agent.instructions),
+            "models": [endpoints[key] for key in sorted(endpoints)],
+            "budget": msgspec.to_builtins(spec_of(agent.budget)),
+            "interceptors": agent.interceptors.names,
+            "policy": self._layers("policy", agent.policies, grants=agent.grants),
+            "skills": {name: self._skill(skill) for name, skill in agent.skills.items()},
+            "tools": {name: self._tool(executor) for name, executor in agent.tools.items()},
+        }
+        # These are left out unless they are used, so that adding one to Governed changes no existing hash.
+        knowledge = {name: each.knowledge_source for name, each in agent.tools.items() if each.knowledge_source}
+        if_used = {
+            "proxy": agent.proxy and _without_credentials(agent.proxy),
+            "input": _schema_of(agent.input),
+            "output": _schema_of(agent.output),
+            "hooks": agent.hooks.names or None,
+            "guardrails": agent.guardrails.names or None,
+            "listeners": sorted(map(name_of, agent.listeners)) or None,
+            "router": agent.router and name_of(agent.router),
+            "knowledge": knowledge or None,
+            "memory": agent.memory and entry_of(agent.memory),
+            "mcp": {name: self._server(server) for name, server in _servers_of(agent).items()} or None,
+        }
+        data = always | {key: value for key, value in if_used.items() if value is not None}
+        return Manifest(data, {name: child.manifest for name, child in agent.children.items()}, self._sources)
+
+    def _skill(self, skill: SkillDefinition) -> Data:
+        spec = SkillSpec(
+            kind=skill.strategy.kind,
+            description=digest(prose(skill.description)),
+            instructions=digest_of(skill.instructions),
+            tools=sorted(skill.tools),
+            policy=[],
+            children=_names(skill.children),
+            digest=skill.strategy.digest,
+            structure=skill.strategy.structure,
+        )
+        return self._with_layers(spec, f"skills.{skill.name}", skill.policies)
+
+    def _tool(self, executor: Executor) -> Data:
+        spec = msgspec.structs.replace(executor.describe(), children=_names(map(compiled, executor.children)))
+        if executor.is_sandboxed:
+            spec = self._with_sandbox(spec, executor)
+        return self._with_layers(spec, f"tools.{executor.name}", policies_of(executor.policy))
+
+    def _with_sandbox(self, spec: ToolSpec, executor: Executor) -> ToolSpec:
+        agent = self._agent
+        if executor.server and executor.server.policies:
+            policies = [*executor.server.policies]
+        else:
+            users = [skill for skill in agent.skills.values() if executor.name in skill.tools]
+            of_skills = [policy for skill in users for policy in skill.policies]
+            policies = [*agent.policies, *of_skills, *policies_of(executor.policy)]
+        terms = terms_of(agent.sandbox, (written(policy).data for policy in policies))
+        timeout = agent.sandbox.get("timeout", spec.timeout)
+        return msgspec.structs.replace(spec, sandbox=terms, enforcement=enforcement_of(terms), timeout=timeout)
+
+    def _server(self, server: ToolServer) -> Data:
+        data: Data = msgspec.to_builtins(server.spec)
+        if server.policies:
+            data["policy"] = self._layers(f"mcp.{server.name}.policy", server.policies, grants=True)
+        return data
+
+    def _with_layers(self, spec: SkillSpec | ToolSpec, where: str, policies: Sequence[Policy]) -> Data:
+        data: Data = msgspec.to_builtins(spec)
+        return data | {"policy": self._layers(f"{where}.policy", policies, grants=False)}
+
+    def _layers(self, where: str, policies: Sequence[Policy], *, grants: bool) -> list[Data]:
+        layers = []
+        for index, policy in enumerate(map(written, policies)):
+            self._sources[f"{where}[{index}]"] = policy.places
+            layers.append(granting(policy.data) if grants and index == 0 else policy.data)
+        return layers
 
 
-def compile_agent(agent: Agent[Any, Any]) -> Manifest:
-    sources: dict[str, Places] = {}
-
-    def layers(where: str, policies: Sequence[Policy]) -> list[Data]:
-        sources.update({f"{where}[{index}]": policy._places for index, policy in enumerate(policies)})
-        return [policy._data for policy in policies]
-
-    def entry(where: str, described: Data, policies: Sequence[Policy], children: Iterable[Agent[Any, Any]]) -> Data:
-        names = sorted({child.name for child in children})
-        return described | {"policy": layers(f"{where}.policy", policies)} | ({"children": names} if names else {})
-
-    def served(server: ToolServer) -> Data:
-        if not server._policies:
-            return server._describe()
-        first, *rest = layers(f"mcp.{server.name}.policy", server._policies)
-        return server._describe() | {"policy": [granting(first), *rest]}
-
-    own = layers("policy", agent._policies)
-    fields = agent._describe() | {
-        "policy": [granting(own[0]), *own[1:]] if agent._grants else own,
-        "skills": {
-            name: entry(f"skills.{name}", skill._describe(), skill._policies, skill._children)
-            for name, skill in agent._skills.items()
-        },
-        "tools": {
-            each.name: entry(f"tools.{each.name}", _described(agent, each), policies_of(each.policy), each.children)
-            for each in agent._tools
-        },
-    }
-    if servers := _servers_of(agent):
-        fields["mcp"] = {name: served(server) for name, server in servers.items()}
-    return Manifest(fields, {name: child.manifest() for name, child in agent._children.items()}, sources)
+def _names(children: Iterable[CompiledAgent]) -> list[str] | None:
+    return sorted({child.name for child in children}) or None
 
 
-def _servers_of(agent: Agent[Any, Any]) -> dict[str, ToolServer]:
+def _schema_of(typed: Typed) -> dict[str, Any] | None:
+    return None if typed.schema is None else schema.normalised(typed.schema)
+
+
+def _servers_of(agent: AgentDefinition) -> dict[str, ToolServer]:
     found: dict[str, ToolServer] = {}
-    for server in (each._server for each in agent._tools if each._server):
+    for server in (each.server for each in agent.tools.values() if each.server):
         if found.setdefault(server.name, server) is not server:
             raise BuildError(f"two different MCP servers are named {server.name}", "Rename one.")
     return found
 
 
-def _described(agent: Agent[Any, Any], tool: Tool) -> Data:
-    if not tool.sandbox:
-        return tool._describe()
-    users = [skill for skill in agent._skills.values() if tool.name in skill._tools]
-    policies = [*agent._policies, *(each for skill in users for each in skill._policies), *policies_of(tool.policy)]
-    if tool._server and tool._server._policies:
-        policies = [*tool._server._policies]
-    terms = terms_of(agent._sandbox, (policy._data for policy in policies))
-    timeout = {"timeout": agent._sandbox["timeout"]} if "timeout" in agent._sandbox else {}
-    return tool._describe() | {"sandbox": terms, "enforcement": enforcement_of(terms)} | timeout
+def _without_credentials(proxy: str) -> str:
+    try:
+        parts = urlsplit(proxy)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}"
+    except ValueError:
+        pass
+    raise BuildError("the proxy isn't an HTTP or HTTPS URL", "Write it as http://host:port.")

@@ -5,13 +5,17 @@ from __future__ import annotations
 import inspect
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from hashlib import sha256
 
 from governed import limits
 
 PACKAGE = os.path.dirname(os.path.abspath(limits.__file__))  # `limits` lies at the top of the package
+
+_declared_in: ContextVar[tuple[str, ...]] = ContextVar("declared_in", default=())
 
 
 def files_of(things: Iterable[object]) -> set[str]:
@@ -34,11 +38,26 @@ def digest_of_files(files: Iterable[str]) -> str:
     return "sha256:" + sha256(b"".join(sorted(digests))).hexdigest()
 
 
-def calling_file() -> str | None:
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE + os.sep):
+def declaring_files() -> tuple[str, ...]:
+    """Those that declare what is being built: an agent file and its policies, or else the Python file that calls us."""
+    return _declared_in.get() or (calling_file(),)
+
+
+@contextmanager
+def declared_in(*files: str | os.PathLike[str]) -> Iterator[None]:
+    """Round building something from an agent file, which comes first."""
+    token = _declared_in.set(tuple(map(os.path.abspath, files)))
+    try:
+        yield
+    finally:
+        _declared_in.reset(token)
+
+
+def calling_file() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(PACKAGE + os.sep):
         frame = frame.f_back
-    return frame.f_code.co_filename
+    return frame.f_code.co_filename if frame else ""
 
 
 def _file_of(thing: object) -> str | None:

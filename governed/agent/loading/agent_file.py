@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from governed.agent.agent import Agent
-from governed.agent.budget import Budget
+from governed.agent.budget import read_budget
+from governed.agent.compile.defining_files import declared_in
 from governed.agent.loading.importing import import_object
 from governed.agent.skills.knowledge import Knowledge
 from governed.agent.skills.skill import Skill
@@ -23,12 +23,14 @@ from governed.formats.text import inert
 from governed.memory.memory_key import read_memory
 from governed.models.providers.model_key import read_model
 from governed.policy.arguments import name_matches
-from governed.policy.policy import Policy
+from governed.policy.policy import Policy, policy_from_node
 from governed.sandbox.settings import read_settings
 from governed.tools.declaring import Tool
-from governed.tools.toolset import ToolSet, built_in
+from governed.tools.toolset import ToolSet
+from governed.tools.built_in import BUILT_IN
 
 Readers = dict[str, Callable[[DocumentNode], Any]]
+Built = TypeVar("Built")
 
 _SOURCES = ("mcp", "a2a")
 _HAS_PLACE = re.compile(r"[^\n]*?:\d+: ")
@@ -47,7 +49,7 @@ def read_keys(
     root = document.load(file)
     _refuse_other_kinds(root, os.fspath(file))
     root.require_version("agent")
-    reader = Reader(Path(file).parent)
+    reader = Reader(Path(file))
     known = (*reader.agent_keys(), *_SOURCES)
     keys = dict(root.mapping((*known, "version", "$schema", "profiles"), required=("name",)))
     profiles = {name: node.mapping(known) for name, node in _profiles(root).items()}
@@ -58,22 +60,24 @@ def read_keys(
     return root, keys, reader
 
 
-def read_agent(file: str | os.PathLike[str], profile: str | None) -> Agent[Any, Any]:
+def read_agent(file: str | os.PathLike[str], profile: str | None, build: Callable[..., Built]) -> Built:
+    """`build` is `Agent`, which takes the file's keys as its arguments."""
     root, keys, reader = read_keys(file, profile)
     for key in (key for key in _SOURCES if key in keys):
         with placed(keys[key]):
-            reader.offered += list(_sources(key)(keys[key], reader))
+            reader.offer(_sources(key)(keys[key], reader))
     arguments = _read(keys, reader.agent_keys())
     if "skill_library" in arguments:
         arguments["skills"] = [*arguments.get("skills", ()), *arguments.pop("skill_library")]
-    with placed(root):
-        agent: Agent[Any, Any] = Agent(**arguments)
-    # The other profiles' policies define the agent too.
+    with placed(root), declared_in(file, *_policy_files(root, reader.folder)):
+        return build(**arguments)
+
+
+def _policy_files(root: DocumentNode, folder: Path) -> list[Path]:
+    """Those of every profile, since the others define the agent too."""
     variants = [each.mapping() for each in (root, *_profiles(root).values())]
-    others = [item for each in variants if "policy" in each for item in each["policy"].items()]
-    policies = [reader.folder / item.value for item in others if isinstance(item.value, str)]
-    agent._definition = [os.path.abspath(name) for name in (file, *policies)]
-    return agent
+    items = [item for each in variants if "policy" in each for item in each["policy"].items()]
+    return [folder / item.value for item in items if isinstance(item.value, str)]
 
 
 def _refuse_other_kinds(root: DocumentNode, file: str) -> None:
@@ -86,9 +90,13 @@ def _refuse_other_kinds(root: DocumentNode, file: str) -> None:
 
 
 class Reader:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.folder = file.parent
         self.offered = ToolSet()  # by MCP servers and remote agents
+
+    def offer(self, tools: Iterable[Tool]) -> None:
+        self.offered += list(tools)
 
     def agent_keys(self) -> Readers:
         """How to read each key. All but `skill_library` are arguments of `Agent`."""
@@ -99,7 +107,7 @@ class Reader:
             "proxy": DocumentNode.text,
             "sandbox": read_settings,
             "policy": self.policies,
-            "budget": Budget._from_node,
+            "budget": read_budget,
             "skills": self.skills,
             "tools": self.tools,
             "interceptors": self.codes,
@@ -155,8 +163,8 @@ class Reader:
         """A built-in tool, or those on offer under a name in which `*` is any text."""
         if matched := [each for each in self.offered if name_matches(pattern, each.name)]:
             return ToolSet(matched)
-        if self.offered and pattern not in built_in():
-            known = [*built_in(), *(each.name for each in self.offered)]
+        if self.offered and pattern not in BUILT_IN:
+            known = [*BUILT_IN, *(each.name for each in self.offered)]
             raise BuildError(f"no tool is named `{inert(pattern)}`", suggest(pattern, known))
         return ToolSet(pattern)
 
@@ -165,9 +173,8 @@ class Reader:
         if ("text" in keys) == ("file" in keys):
             node.fail("knowledge needs either `text` or `file`")
         content = keys["text"].text() if "text" in keys else self.folder / keys["file"].text()
-        knowledge = Knowledge(keys["knowledge"].text(), keys["description"].text(), content)
-        knowledge._beside = os.path.abspath(self.folder)
-        return knowledge
+        with declared_in(self.file):
+            return Knowledge(keys["knowledge"].text(), keys["description"].text(), content)
 
     def memory(self, node: DocumentNode) -> Any:
         with placed(node):
@@ -177,7 +184,7 @@ class Reader:
         found = []
         for item in node.items():
             if not isinstance(item.value, str):
-                found.append(Policy._from_node(item))
+                found.append(policy_from_node(item))
             elif (file := self.folder / item.value).is_file():
                 found.append(Policy.load(file))
             else:

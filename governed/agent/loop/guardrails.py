@@ -24,15 +24,3 @@ class Guardrail:
     def check_output(self, ctx: Context, output: Any) -> Answer:
         """Before anyone sees the output. So that this holds, none of the run's text is streamed."""
         return None
-
-
-async def checked_output(run: AgentRun, output: Any) -> Any:
-    """A changed output replaces the model's answer in the thread too."""
-    typed = run.agent._output
-    for hook in run.agent._guardrails.at["check_output"]:
-        match await intercept(run, hook, run.scope.context(), output, "check_output"):
-            case ProceedWith(changed) | Substitute(changed):
-                output = typed.check(changed)
-                if run.transcript:
-                    run.transcript[-1] = Message("assistant", typed.text(output))
-    return output

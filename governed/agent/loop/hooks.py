@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from governed.errors import InputError
 from governed.guard.interceptors import Points
 from governed.models.messages import Message, ToolCall
-from governed.models.model import Model, Reply, Request, Wrapper
+from governed.models.model import Model, Reply, Request, Wrapper, attempt
 from governed.tools.context import Context
 from governed.tools.threads import settled
 
@@ -69,7 +69,7 @@ class _Hooked(Wrapper):
     async def respond(self, request: Request) -> Reply:
         copy = _with_content(request, request)
         request = _with_content(request, await self._hooks.applied("before_request", copy, request.context))
-        reply = await (self._streamed(request) if self._hooks.at["stream"] else self._models[0]._attempt(request))
+        reply = await (self._streamed(request) if self._hooks.at["stream"] else attempt(self._models[0], request))
         return replace(reply, message=await self._hooks.applied("after_reply", reply.message, request.context))
 
     async def _streamed(self, request: Request) -> Reply:
@@ -89,7 +89,7 @@ class _Hooked(Wrapper):
             if rest := asking.result().message.text[streamed:]:  # from a model that doesn't stream
                 yield rest
 
-        asking = asyncio.create_task(self._models[0]._attempt(replace(request, on_delta=on_delta)))
+        asking = asyncio.create_task(attempt(self._models[0], replace(request, on_delta=on_delta)))
         asking.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             chunks, kept = arriving(), []

@@ -14,17 +14,17 @@ from governed.tools.threads import settled
 
 async def choose_skill(run: AgentRun, input: Any) -> str:
     agent = run.agent
-    if len(agent._routes) == 1:
-        return next(iter(agent._routes))
-    if agent._router is None:
-        return await _by_model(run, agent._input.message(input).text)
-    router = agent._router
+    if len(agent.routes) == 1:
+        return next(iter(agent.routes))
+    if agent.router is None:
+        return await _by_model(run, agent.input.message(input).text)
+    router = agent.router
 
     async def route() -> str:
-        name = await settled(router(run.scope.context(), input))
-        if not isinstance(name, str) or name not in agent._routes:
+        name = await settled(router(run.context(), input))
+        if not isinstance(name, str) or name not in agent.routes:
             raise InputError(
-                f"the router chose {quoted(str(name))}, which is no skill", suggest(str(name), agent._routes)
+                f"the router chose {quoted(str(name))}, which is no skill", suggest(str(name), agent.routes)
             )
         return name
 
@@ -32,7 +32,7 @@ async def choose_skill(run: AgentRun, input: Any) -> str:
 
 
 async def _by_model(run: AgentRun, text: str) -> str:
-    skills = run.agent._routes
+    skills = run.agent.routes
     menu = "\n".join(f"- {name}: {skill.description}" for name, skill in skills.items())
     instructions = f"Choose the one skill that best suits the user's request. Answer with its name alone.\n{menu}"
     recent = [each for each in run.conversation.messages if each.role == "user"][-3:] if run.conversation else []

@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
-from governed.agent.compile.defining_files import calling_file
+from governed.agent.compile.defining_files import declaring_files
 from governed.errors import BuildError
 from governed.formats.text import read_text
 from governed.guard.interceptors import name_of
@@ -26,7 +26,7 @@ class Knowledge(Tool):
         self.name = name
         self.description = description
         self._content = Path(os.path.abspath(content)) if isinstance(content, Path) else content
-        self._beside = os.path.dirname(os.path.abspath(calling_file() or ""))  # where it was declared
+        self._beside = os.path.dirname(os.path.abspath(declaring_files()[0]))  # where it was declared
 
     async def run(self) -> str:
         content = self._content
@@ -34,8 +34,7 @@ class Knowledge(Tool):
             return str(await in_thread(lambda: read_text(content)))
         return content if isinstance(content, str) else str(await settled(await in_thread(content)))
 
-    def _source(self) -> str:
-        """For the manifest, since no `filesystem` grant covers it."""
+    def _knowledge_source(self) -> str:
         if isinstance(self._content, Path):
             file, beside = os.path.realpath(self._content), os.path.realpath(self._beside)
             is_near = len(Path(os.path.commonpath([file, beside])).parts) > 1

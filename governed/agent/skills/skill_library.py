@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from governed.agent.compile.compiler import Policies
+from governed.agent.compile.inputs import Policies
+from governed.agent.loop.converse import ModelLoop
 from governed.agent.skills.skill import Skill
 from governed.agent.skills.skill_files import SkillDocument, SkillFolder, SkillLoader
 from governed.errors import BuildError, ToolError, suggest
@@ -75,13 +76,17 @@ class _LoadedSkill(Skill):
         instructions = [document.instructions, _listing(document)]
         own = [reader] if document.resources else []
         super().__init__(name, description=description, instructions=instructions, tools=allowed + own, policy=policy)
-        self._digest = digest([prose(description), prose(document.instructions), reader.digests])
-        self._folder = Path(os.path.abspath(loader.folder)) if isinstance(loader, SkillFolder) else None
+        content = digest([prose(description), prose(document.instructions), reader.digests])
+        folder = Path(os.path.abspath(loader.folder)) if isinstance(loader, SkillFolder) else None
+        self._work_by(_FromDocument(content, folder))
 
-    def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"digest": self._digest}
 
-    def _code(self) -> Iterable[object]:
+class _FromDocument(ModelLoop):
+    def __init__(self, content_digest: str, folder: Path | None) -> None:
+        self.digest = content_digest
+        self._folder = folder
+
+    def code(self) -> Iterable[object]:
         return (self._folder,)
 
 

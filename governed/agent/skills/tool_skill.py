@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from governed.agent.compile.compiler import Policies
+from governed.agent.compile.inputs import Policies
 from governed.agent.result import Stop
 from governed.agent.skills.skill import Skill
 from governed.errors import BuildError, ToolError
 from governed.policy.verdict import Verdict
 from governed.tools.context import Context
+from governed.tools.declaring import executor_of
 from governed.tools.toolset import ToolSet
 
 
@@ -20,7 +21,8 @@ def tool_skill(name: str, tool: object, *, description: str = "", policy: Polici
     if len(tools := ToolSet(tool)) != 1 or others:
         raise BuildError(f"skill {name}: `tool` takes one tool, with only a `description` and a `policy` beside it")
     (only,) = tools
-    schema = only._schema.parameters
+    declared = executor_of(only).schema
+    schema = declared.parameters
     required = schema.get("required", ())
     takes_text = len(required) == 1 and schema["properties"].get(required[0], {}).get("type") == "string"
 
@@ -33,5 +35,5 @@ def tool_skill(name: str, tool: object, *, description: str = "", policy: Polici
             raise ToolError(outcome.text)
         return outcome.text
 
-    description = description or only._schema.description or name
+    description = description or declared.description or name
     return Skill(name, description=description, function=call, tools=tools, policy=policy)

@@ -19,7 +19,7 @@ from a2a.utils.errors import A2AError
 
 from governed.errors import ToolError
 from governed.formats.text import quoted
-from governed.guard.execution import Unanswered
+from governed.guard.signals import Unanswered
 from governed.integrations.endpoint import Endpoint, TurnedAway, cause_of
 
 _UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)

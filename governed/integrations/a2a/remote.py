@@ -9,7 +9,7 @@ from governed.agent.loading.agent_file import Reader, placed
 from governed.formats.node import DocumentNode
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
-from governed.tools.context import Context
+from governed.tools.context import Context, permit_of
 from governed.tools.declaring import Tool
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class RemoteAgent(Tool):
         with needing("a2a", f"The remote agent {self.name}"):
             from governed.integrations.a2a.conversation import RemoteConversation
 
-        execution = cast("Execution", ctx._require_permit())
+        execution = cast("Execution", permit_of(ctx))
         scope = execution._scope
         conversation = scope.held.setdefault(self, RemoteConversation(self.name, self._endpoint, scope.proxy))
         return await cast(RemoteConversation, conversation).send(message, float(execution.rules.spec["timeout"]))

@@ -16,7 +16,10 @@ from governed.integrations.cluster.watch import Watch
 from governed.ledger.entry import root_of
 from governed.policy.principal import Principal
 from governed.runtime.approvals.broker import ApprovalBroker
-from governed.runtime.runtime import check_agent, check_owner, new_id, open_store
+from governed.runtime.engine.engine import check_agent, check_owner
+from governed.runtime.engine.run_order import new_run_id, thread_key
+from governed.runtime.state.choosing import open_store
+from governed.agent.definition import compiled
 from governed.runtime.state.store import Unavailable, check_root_id
 
 In = TypeVar("In")
@@ -32,7 +35,7 @@ class Cluster:
     def __init__(self, temporal: str | Client, *, state: str) -> None:
         self._address = temporal
         self._store = open_store(state)
-        self._jobs, self._desk = Jobs(self._store), ApprovalBroker(self._store, None)
+        self._jobs, self._broker = Jobs(self._store), ApprovalBroker(self._store, None)
         self._temporal: Temporal | None = None
         self._watch = Watch(self._jobs)
 
@@ -58,11 +61,12 @@ class Cluster:
         skill: str | None = None,
     ) -> str:
         """The id of a run that no longer depends on this process. It has its place in its thread."""
-        check_agent(agent, skill)
+        checked = check_agent(agent, skill)
         check_owner(principal, thread)
-        run, checked, temporal = new_id(), agent._input.check(input), await self._connected()
-        key = (principal.id if principal else "", thread) if thread else None
-        await self._jobs.submit(run, agent, checked, principal, thread, skill)
+        run, value = new_run_id(), checked.input.check(input)
+        temporal = await self._connected()
+        key = thread_key(principal, thread) if thread else None
+        await self._jobs.submit(run, checked, value, principal, thread, skill)
         try:
             await temporal.start(run, agent.manifest().hash, key)
         except BaseException:  # should Temporal have started it after all, a worker finds nothing to do
@@ -73,7 +77,7 @@ class Cluster:
 
     async def result(self, agent: Agent[Any, Out], run_id: str) -> Result[Out]:
         """Wait, through any outage, until the run has ended or paused. Cancelling this doesn't cancel the run."""
-        return read_result(agent, run_id, *await self._watch.result(check_root_id(run_id)))
+        return read_result(compiled(agent), run_id, *await self._watch.result(check_root_id(run_id)))
 
     async def cancel(self, run_id: str) -> bool:
         """False if there is no such run, or it has ended. A worker ends it within about a second."""
@@ -83,11 +87,11 @@ class Cluster:
 
     async def approvals(self) -> list[ApprovalRequest]:
         """The calls that wait for an answer, oldest first."""
-        return await self._desk.waiting()
+        return await self._broker.waiting()
 
     async def answer(self, call: str, approval: Approval) -> ApprovalRequest:
         """Store an answer and signal its run, which goes on by itself. Raises `InputError` if it doesn't count."""
-        request = await self._desk.answer(call, approval)
+        request = await self._broker.answer(call, approval)
         with suppress(Unavailable):  # the answer is stored, so a worker will send the signal
             await (await self._connected()).wake(root_of(request.run))
             await self._jobs.mark_signalled(call)

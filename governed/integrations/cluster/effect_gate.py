@@ -2,6 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Sequence
+from governed.agent.definition import CompiledAgent
+from governed.guard.outcome import Outcome
+from governed.guard.scope import RunScope
+from governed.guard.stages import PendingCall
+from governed.models.model import Model, Request
+from governed.runtime.engine.live import EffectsWrapper, Extension, LiveEffects, RecordedReply
+from governed.tools.context import Host
+
 import asyncio
 from typing import Any
 
@@ -50,3 +59,27 @@ class EffectGate:
         self._reached.clear()
         self._opened.set()
         self._opened = asyncio.Event()
+
+
+class Gated(Extension):
+    """Puts `before` in front of each effect that the journal doesn't answer."""
+
+    def __init__(self, before: Callable[[], Awaitable[None]]) -> None:
+        self._before = before
+
+    def wrap(self, effects: LiveEffects, agent: CompiledAgent, scope: RunScope) -> LiveEffects:
+        return _GatedEffects(effects, self._before)
+
+
+class _GatedEffects(EffectsWrapper):
+    def __init__(self, inner: LiveEffects, before: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(inner)
+        self._before = before
+
+    async def ask(self, step: int, model: Model, request: Request) -> RecordedReply:
+        await self._before()
+        return await super().ask(step, model, request)
+
+    async def call(self, host: Host, calls: Sequence[PendingCall]) -> list[Outcome]:
+        await self._before()
+        return await super().call(host, calls)

@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+from msgspec import Struct, ValidationError, convert
+from governed.agent.definition import CompiledAgent
+from governed.agent.result import Status
+from governed.runtime.state.encoding import VERSION, encode
+from governed.runtime.state.rows import StoredPrincipal
+
 import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -16,7 +23,7 @@ from governed.policy.principal import Principal
 from governed.runtime.state.postgres.holds import IF_HELD
 from governed.runtime.state.postgres.journals import PostgresJournal
 from governed.runtime.state.postgres.store import PostgresStore
-from governed.runtime.state.store import VERSION, Row, Store, encode
+from governed.runtime.state.store import Store
 
 # A pause no longer stands once a call that it waits for is answered, or the run is cancelled.
 _RESULTS = """SELECT run, manifest, CASE WHEN ended IS NOT NULL OR NOT (cancelled OR EXISTS (
@@ -32,6 +39,30 @@ _SEE_WORKERS = """WITH own AS (
     SELECT origin, name FROM governed.workers WHERE origin <> $1 AND seen > now() - interval '1 hour'"""
 
 
+class JobRequest(Struct, frozen=True):
+    version: int
+    input: str
+    member: int | None
+    principal: StoredPrincipal | None
+    thread: str | None
+    skill: str | None
+
+
+class JobResult(Struct, frozen=True, omit_defaults=True):
+    version: int
+    status: Status
+    reason: str
+    thread: str | None
+    turn: int | None
+    usage: Usage
+    approvals: list[ApprovalRequest]
+    output: str | None = None  # if it completed
+    member: int | None = None
+
+
+Stored = TypeVar("Stored", JobRequest, JobResult)
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     manifest: str
@@ -39,9 +70,8 @@ class Job:
     cancelled: bool
     ended: bool
 
-    def read(self, run: str) -> Row:
-        """Its `input`, `member`, `skill`, `principal` and `thread`, as a journal's header has them."""
-        return _decoded(run, self.request)
+    def read(self, run: str) -> JobRequest:
+        return _decoded(run, self.request, JobRequest)
 
 
 class Jobs:
@@ -58,15 +88,15 @@ class Jobs:
     async def submit(
         self,
         run: str,
-        agent: Agent[Any, Any],
+        agent: CompiledAgent,
         input: Any,
         principal: Principal | None,
         thread: str | None,
         skill: str | None,
     ) -> None:
-        request = {"version": VERSION, "input": agent._input.text(input), "member": agent._input.member(input)}
-        request |= {"principal": principal and asdict(principal), "thread": thread, "skill": skill}
-        values = run, agent.manifest().hash, principal.id if principal else "", encode(request)
+        text, member = agent.input.text(input), agent.input.member(input)
+        request = JobRequest(VERSION, text, member, StoredPrincipal.of(principal), thread, skill)
+        values = run, agent.manifest.hash, principal.id if principal else "", encode(request)
         await self.server.rows("INSERT INTO governed.jobs VALUES ($1, $2, $3, $4)", *values)
 
     async def withdraw(self, run: str) -> None:
@@ -84,12 +114,19 @@ class Jobs:
         """The caller holds the run. None if it was withdrawn or erased."""
         return next((Job(*row) for row in await self.server.rows(_TAKE_UP, run)), None)
 
-    async def settle(self, journal: PostgresJournal, agent: Agent[Any, Any], result: Result[Any]) -> None:
-        data: Row = {key: getattr(result, key) for key in ("status", "reason", "thread", "turn")}
-        data |= {"version": VERSION, "usage": result.usage._to_data()}
-        data["approvals"] = [request._to_data() for request in result.approvals]
-        if result.status == "completed":
-            data |= {"output": agent._output.text(result.output), "member": agent._output.member(result.output)}
+    async def settle(self, journal: PostgresJournal, agent: CompiledAgent, result: Result[Any]) -> None:
+        is_completed = result.status == "completed"
+        data = JobResult(
+            version=VERSION,
+            status=result.status,
+            reason=result.reason,
+            thread=result.thread,
+            turn=result.turn,
+            usage=result.usage,
+            approvals=list(result.approvals),
+            output=agent.output.text(result.output) if is_completed else None,
+            member=agent.output.member(result.output) if is_completed else None,
+        )
         waiting = [request.call for request in result.approvals]
         await journal.write(_SETTLE, result.run_id, encode(data), waiting, result.status != "paused")
 
@@ -111,29 +148,28 @@ class Jobs:
         return dict(await self.server.rows(_SEE_WORKERS, origin, name))
 
 
-def read_result(agent: Agent[Any, Any], run: str, manifest: str, content: bytes) -> Result[Any]:
-    data = _decoded(run, content)
+def read_result(agent: CompiledAgent, run: str, manifest: str, content: bytes) -> Result[Any]:
+    stored = _decoded(run, content, JobResult)
     return Result(
         run,
-        data["status"],
-        output=agent._output.restore(data["output"], data["member"]) if "output" in data else None,
-        usage=Usage(**data["usage"]),
-        reason=data["reason"],
-        error=GovernedError(data["reason"]) if data["status"] == "failed" else None,
-        approvals=tuple(ApprovalRequest(**each) for each in data["approvals"]),
+        stored.status,
+        output=None if stored.output is None else agent.output.restore(stored.output, stored.member),
+        usage=stored.usage,
+        reason=stored.reason,
+        error=GovernedError(stored.reason) if stored.status == "failed" else None,
+        approvals=tuple(stored.approvals),
         agent=agent.name,
         manifest=manifest,
-        thread=data["thread"],
-        turn=data["turn"],
+        thread=stored.thread,
+        turn=stored.turn,
     )
 
 
-def _decoded(run: str, content: bytes) -> Row:
+def _decoded(run: str, content: bytes, kind: type[Stored]) -> Stored:
     try:
-        data: Row = json.loads(content)
-        version = data["version"]
-    except (ValueError, LookupError, TypeError):
+        data = json.loads(content)
+        if data["version"] != VERSION:
+            raise StateError(f"a newer release wrote the job of run {run}", "Upgrade Governed.")
+        return convert(data, kind)
+    except (ValueError, LookupError, TypeError, ValidationError):
         raise StateError(f"the job of run {run} is damaged") from None
-    if version != VERSION:
-        raise StateError(f"a newer release wrote the job of run {run}", "Upgrade Governed.")
-    return data

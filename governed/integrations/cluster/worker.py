@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from governed.ledger.records import WorkerSeen, WorkerStarted
+from governed.runtime.runtime import engine_of
+
 import asyncio
 import logging
 import os
@@ -51,11 +54,11 @@ class Worker:
             raise InputError("a worker needs at least one agent")
         if batch < 1:
             raise InputError("batch must be at least 1")
-        for agent in agents:
-            runtime._check(agent, None)
-            runtime._sites.site(agent, runtime._workspace)  # now, rather than failing each run that comes here
-        by_manifest = {agent.manifest().hash: agent for agent in agents}
-        self._post = WorkerResources(name or socket.gethostname(), runtime, by_manifest, deps, Jobs(runtime._store))
+        engine = engine_of(runtime)
+        by_manifest = {checked.manifest.hash: checked for checked in map(engine.accept, agents)}
+        for checked in by_manifest.values():
+            engine.workspaces.for_run(checked)  # now, rather than failing each run that comes here
+        self._resources = WorkerResources(name or socket.gethostname(), engine, by_manifest, deps, Jobs(engine.store))
         self._address, self._batch = temporal, batch
         self._carried: dict[str, CarriedRun] = {}
         self._seen: set[str] = set()
@@ -65,15 +68,15 @@ class Worker:
         """Work until `stop`, or until cancelled. Effects under way then finish, and their runs go to other workers."""
         if not await self._connect():
             return
-        post = self._post
+        resources = self._resources
         self._own_queue = f"{self._temporal.workflow_queue}-worker-{os.urandom(8).hex()}"
-        post.runtime.ledger._append("worker.started", {"worker": post.name, "serves": sorted(post.agents)})
+        resources.engine.recorder.write(WorkerStarted(worker=resources.name, serves=sorted(resources.agents)))
         with suppress(Unavailable):  # each tick does it again
             await self._note_workers()
         pollers = self._pollers()
         polling = [asyncio.create_task(each.run()) for each in pollers]
         others = [asyncio.create_task(self._tend()), asyncio.create_task(self._stopping.wait())]
-        _log.info("%s is serving %s", post.name, ", ".join(agent.name for agent in post.agents.values()))
+        _log.info("%s is serving %s", resources.name, ", ".join(agent.name for agent in resources.agents.values()))
         try:
             for done in (await asyncio.wait([*polling, *others], return_when=asyncio.FIRST_COMPLETED))[0]:
                 done.result()
@@ -88,15 +91,15 @@ class Worker:
 
     def stop(self) -> None:
         self._stopping.set()
-        for carrying in self._carried.values():
-            carrying.gate.close(_STOPPING)
+        for carried_run in self._carried.values():
+            carried_run.gate.close(_STOPPING)
 
     async def _connect(self) -> bool:
         """Waits for a server that is down. False if it was stopped first."""
         told = ""
         while not self._stopping.is_set():
             try:
-                self._temporal = Temporal(await connect(self._address), *await self._post.jobs.deployment())
+                self._temporal = Temporal(await connect(self._address), *await self._resources.jobs.deployment())
                 return True
             except Unavailable as error:
                 if error.message != told:
@@ -107,7 +110,7 @@ class Worker:
 
     def _pollers(self) -> list[worker.Worker]:
         """Workflows, which any worker can run; new runs of each manifest; and the next effects of the runs here."""
-        temporal, slots = self._temporal, self._post.runtime._concurrency or 100
+        temporal, slots = self._temporal, self._resources.engine.concurrency or 100
         workflows = worker.Worker(
             temporal.client,
             task_queue=temporal.workflow_queue,
@@ -115,7 +118,7 @@ class Worker:
             workflow_runner=worker.UnsandboxedWorkflowRunner(),  # they are ours, and touch nothing but Temporal
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         )
-        queues = {temporal.queue_of(manifest): slots for manifest in self._post.agents} | {self._own_queue: 2 * slots}
+        queues = {temporal.queue_of(manifest): slots for manifest in self._resources.agents} | {self._own_queue: 2 * slots}
         return [workflows] + [
             worker.Worker(
                 temporal.client,
@@ -134,12 +137,12 @@ class Worker:
         beating = asyncio.create_task(_beat())
         try:
             if cancelled:
-                await self._post.jobs.cancel(run)
-            carrying = self._carried.get(run) or self._take_up(run)
+                await self._resources.jobs.cancel(run)
+            carried_run = self._carried.get(run) or self._take_up(run)
             if cancelled:
-                carrying.cancel()
-            await carrying.gate.let_through(self._batch, carrying.task)
-            return carrying.task.result() if carrying.task.done() else Progress(self._own_queue)
+                carried_run.cancel()
+            await carried_run.gate.let_through(self._batch, carried_run.task)
+            return carried_run.task.result() if carried_run.task.done() else Progress(self._own_queue)
         except Exception as error:  # this goes into Temporal's history, and only our own words are free of content
             cause = error.message if isinstance(error, GovernedError) else type(error).__name__
             raise ApplicationError(cause, category=ApplicationErrorCategory.BENIGN) from None
@@ -159,13 +162,13 @@ class Worker:
             elif error:
                 _log.error("run %s will be tried again", run, exc_info=error)
 
-        self._carried[run] = carrying = CarriedRun(self._post, run, EffectGate(self._temporal))
-        carrying.task.add_done_callback(put_down)
-        return carrying
+        self._carried[run] = carried_run = CarriedRun(self._resources, run, EffectGate(self._temporal))
+        carried_run.task.add_done_callback(put_down)
+        return carried_run
 
     async def _tend(self) -> None:
         """Act on what only the database was told: cancellations, answers, and other workers."""
-        jobs = self._post.jobs
+        jobs = self._resources.jobs
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             with suppress(GovernedError):  # the runs report a server that is down, and the next tick tries again
@@ -179,10 +182,10 @@ class Worker:
 
     async def _note_workers(self) -> None:
         """So that the other ledgers name a worker whose own is withheld."""
-        post, ledger = self._post, self._post.runtime.ledger
-        for origin, name in (await post.jobs.see_workers(ledger._origin(), post.name)).items():
+        resources, recorder = self._resources, self._resources.engine.recorder
+        for origin, name in (await resources.jobs.see_workers(recorder.origin(), resources.name)).items():
             if origin not in self._seen:
-                ledger._append("worker.seen", {"worker": name, "origin": origin})
+                recorder.write(WorkerSeen(worker=name, origin=origin))
                 self._seen.add(origin)
 
     async def _wind_up(self, pollers: list[worker.Worker]) -> None:

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from governed.agent import Agent, Budget
-from governed.agent.compile.compiler import Policies
+from governed.agent.compile.inputs import Policies
 from governed.errors import BuildError, RefusedError
 from governed.guard import Guard, Outcome
-from governed.guard.execution import HandedBack
+from governed.guard.signals import HandedBack
 from governed.integrations.foreign import ForeignTool
 from governed.policy.principal import Principal
 from governed.runtime import Runtime

@@ -10,7 +10,7 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry
 from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
-from governed.guard.execution import Unanswered
+from governed.guard.signals import Unanswered
 from governed.integrations.frameworks.adapter import Adapter, Arguments, FrameworkTool, reply_of
 
 __all__ = ["Guarded"]

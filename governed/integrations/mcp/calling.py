@@ -21,7 +21,7 @@ from governed.integrations.mcp.tools import FeatureTool, LockedTool, ServerTool
 from governed.policy.decide import ALLOW, DENY, Decision, flow_inside
 from governed.policy.facts import UrlFact
 from governed.sandbox.machine import NotStarted
-from governed.tools.context import Context
+from governed.tools.context import Context, permit_of
 
 _OWN_SHARE = 0.95  # of the call's time. The guard's timer would leave no room to say what the server last said.
 _HEALTH_SECONDS = 2  # for a server that left a call unanswered to show that it still serves
@@ -48,7 +48,7 @@ class _Call:
 
 
 async def call(tool: ServerTool, context: Context, arguments: dict[str, Any]) -> str:
-    current = _Call(cast(Execution, context._require_permit()), relay.get())
+    current = _Call(cast(Execution, permit_of(context)), relay.get())
     if isinstance(tool, FeatureTool) and tool.feature == "sample":
         if current.relay is None:
             raise ToolError("Only a server can ask for this, and only through a gateway.")

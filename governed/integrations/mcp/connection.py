@@ -24,7 +24,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from governed import limits
 from governed.errors import ToolError
 from governed.formats.text import inert, quoted
-from governed.guard.execution import Unanswered
+from governed.guard.signals import Unanswered
 from governed.integrations.endpoint import Endpoint, cause_of
 from governed.integrations.mcp.lock_file import Pins, pin_of
 from governed.integrations.mcp.pipes import MessageLines

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from governed.agent.compile.compiler import Policies, policies_of
+from governed.agent.compile.inputs import Policies, policies_of
 from governed.agent.compile.defining_files import calling_file
 from governed.agent.loading.agent_file import Reader, placed
 from governed.agent.skills.skill import Skill

@@ -10,7 +10,7 @@ from typing import Literal
 
 from governed.errors import ModelError
 from governed.models.http.failures import LONGEST_WAIT, ProviderError
-from governed.models.model import Model, Reply, Request, Wrapper
+from governed.models.model import attempt, Model, Reply, Request, Wrapper
 
 _FIRST_WAIT = 0.5  # seconds
 
@@ -26,14 +26,14 @@ class Retrying(Wrapper):
         backoff = _FIRST_WAIT
         for _ in range(self._retries):
             try:
-                return await self._models[0]._attempt(request)
+                return await attempt(self._models[0], request)
             except ProviderError as error:
                 if error.after_output or not error.transient:
                     raise
                 wait = (error.wait or 0) + backoff * random.uniform(0.5, 1)
             await sleep(min(wait, LONGEST_WAIT))
             backoff *= 2
-        return await self._models[0]._attempt(request)
+        return await attempt(self._models[0], request)
 
 
 class Fallback(Wrapper):
@@ -51,7 +51,7 @@ class Fallback(Wrapper):
         failures: list[ModelError] = []
         for model in self._models:
             try:
-                return await model._attempt(replace(request, on_delta=on_delta))
+                return await attempt(model, replace(request, on_delta=on_delta))
             except ModelError as error:
                 if has_output or (isinstance(error, ProviderError) and error.after_output):
                     raise

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from governed.models.messages import Message, ToolCall, extends
-from governed.models.model import Model, OnDelta, Reply, Request, ToolSchema, Wrapper
+from governed.models.model import attempt, Model, OnDelta, Reply, Request, ToolSchema, Wrapper
 from governed.models.schemas import in_words
 from governed.models.wires.framing import FAITHFUL, as_sent
 from governed.models.wires.wire import arguments_of, serialised
@@ -29,12 +29,12 @@ class InlineTools(Wrapper):
     async def respond(self, request: Request) -> Reply:
         inner = replace(request, messages=self._rewritten(request), tools=())
         if not request.tools:
-            return await self._models[0]._attempt(inner)
+            return await attempt(self._models[0], inner)
         inner.instructions = [*request.instructions, _menu(request.tools)]
         if request.output_schema is not None:  # constrained decoding would leave no way to write a call
             inner.instructions, inner.output_schema = [*inner.instructions, in_words(request.output_schema)], None
         inner.on_delta = shown = request.on_delta and _UntilCall(request.on_delta)
-        reply = await self._models[0]._attempt(inner)
+        reply = await attempt(self._models[0], inner)
         if shown:
             shown.finish()
         text, tag, rest = reply.message.text.partition(_OPEN)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from governed.models.messages import Message, extends
-from governed.models.model import Model, Reply, Request, ToolSchema, Wrapper
+from governed.models.model import attempt, Model, Reply, Request, ToolSchema, Wrapper
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class PrefixGuard(Wrapper):
             request.scratch[self] = now
             if before and (change := next(_changes(before, now), None)):
                 self._report(f"The prompt's prefix has changed since {since}, so the cache misses: {change}.")
-        return await self._models[0]._attempt(request)
+        return await attempt(self._models[0], request)
 
 
 def _changes(before: _Prefix, now: _Prefix) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from governed.errors import BuildError, ModelError, suggest
 from governed.formats.text import quoted
-from governed.models.model import Model, Reply, Request, Wrapper
+from governed.models.model import attempt, Model, Reply, Request, Wrapper
 
 
 class Switch(Wrapper):
@@ -26,7 +26,7 @@ class Switch(Wrapper):
         if not isinstance(key, str) or key not in self._by_key:
             message = f"the switch chose {quoted(str(key), 60)}, which is none of its models"
             raise ModelError(message, suggest(str(key), self._by_key))
-        return await self._by_key[key]._attempt(request)
+        return await attempt(self._by_key[key], request)
 
     def _code(self) -> Iterable[object]:
         return (self._choose, *super()._code())

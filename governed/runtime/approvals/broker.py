@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from governed.errors import InputError
 from governed.formats.text import quoted
-from governed.guard.approvals import Approval, ApprovalRequest
+from governed.guard.approvals import Approval, ApprovalRequest, check_answer
 from governed.runtime.state.store import Store
 from governed.tools.threads import in_thread, is_async, settled
 
@@ -42,6 +42,9 @@ class ApprovalBroker:
             await self._store.put_request(root, request)
         return request, None
 
+    async def asked_in(self, root: str) -> list[ApprovalRequest]:
+        return [request for request, _ in await self._store.requests(root)]
+
     async def waiting(self) -> list[ApprovalRequest]:
         stored = await self._store.requests()
         return [request for request, approval in stored if approval is None and time.time() <= request.expires]
@@ -57,7 +60,7 @@ class ApprovalBroker:
     async def answer(self, call: str, approval: Approval) -> ApprovalRequest:
         """Checked now so that the approver learns of a mistake, and again by the guard when it is used."""
         request = await self.find(call)
-        request._check(approval)
+        check_answer(request, approval)
         if not await self._store.put_answer(request, approval):
             raise InputError(f"the call {call} has been answered already")
         return request
@@ -69,3 +72,28 @@ class ApprovalBroker:
         if not isinstance(answer, Approval | None):
             raise InputError(f"the approver returned {type(answer).__name__}", "Return an Approval, or None to pause.")
         return answer
+
+
+class RunApprovals:
+    """The questions of one run tree. It is the guard's `ApprovalSource`.
+
+    A tree that can't pause has a caller who can only make the same call again, under a new id.
+    """
+
+    def __init__(self, broker: ApprovalBroker, root: str, *, can_pause: bool) -> None:
+        self.waiting: list[ApprovalRequest] = []
+        self._broker = broker
+        self._root = root
+        self._can_pause = can_pause
+
+    async def collect(self, asked: ApprovalRequest) -> tuple[ApprovalRequest, Approval | None]:
+        first_asked, approval = await self._broker.collect(self._root, asked, any_call=not self._can_pause)
+        if approval is None:
+            self.waiting.append(first_asked)
+        return first_asked, approval
+
+    async def asked_before(self, call_id: str, tool: str) -> list[ApprovalRequest]:
+        stored = await self._broker.asked_in(self._root)
+        if self._can_pause:
+            return [request for request in stored if request.call == call_id]
+        return [request for request in stored if request.tool == tool]

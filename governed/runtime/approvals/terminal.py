@@ -10,7 +10,7 @@ import time
 
 from governed.errors import InputError
 from governed.formats.text import inert
-from governed.guard.approvals import Approval, ApprovalRequest
+from governed.guard.approvals import Approval, ApprovalRequest, check_answer
 
 _one_at_a_time = threading.Lock()
 
@@ -31,7 +31,7 @@ def ask_on_terminal(request: ApprovalRequest) -> Approval | None:
     """An `approver`. The login name is recorded as unauthenticated, so a call that needs more than that waits."""
     try:
         name = getpass.getuser()
-        request._check(Approval(True, name))
+        check_answer(request, Approval(True, name))
     except (InputError, OSError, KeyError):
         return None
     with _one_at_a_time:

@@ -6,12 +6,15 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from governed.agent import Agent
+from governed.agent.definition import AnyAgent, CompiledAgent, compiled
+from governed.policy.layer import Layer
+from dataclasses import dataclass
+from collections.abc import Sequence
 from governed.errors import InputError, suggest
 from governed.formats.text import inert
 from governed.guard.preview import preview
 from governed.guard.tally import Tally
-from governed.guard.ticket import parse_arguments
+from governed.guard.validation import invalid, parse_arguments
 from governed.policy.arguments import USER
 from governed.policy.decide import Decision
 from governed.policy.principal import Principal
@@ -20,59 +23,72 @@ from governed.review.diff.grants import PlacedAgent
 from governed.runtime.engine.workspaces import Workspaces
 from governed.tools.signature import InvalidArguments
 
-Place = tuple[Agent[Any, Any], Rules]
+Caller = tuple[CompiledAgent, Rules]
 
 
-def explain_call(
-    agent: Agent[Any, Any],
-    tool: str,
-    arguments: Mapping[str, Any] | str,
-    *,
-    skill: str | None = None,
-    workspace: str | os.PathLike[str] = ".",
-    principal: Principal | None = None,
-    labels: Collection[str] = (),
-    typed: str = "",
-) -> Decision:
-    """Of a child that can be started in several ways, this gives the highest verdict."""
-    places = _places(agent, tool, skill)
-    layers = [layer.data for _, rules in places for layer in rules.layers]
-    known = {name for layer in layers for name in layer.get("labels", {})}
-    known |= {flow["after"] for layer in layers for flow in layer.get("flows", ())}  # another member may give it
-    if unknown := set(labels) - known:
-        raise InputError(f"no label is named `{min(unknown)}`", suggest(min(unknown), known))
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """What is assumed about the run in which the call is made."""
+
+    skill: str | None = None
+    workspace: str | os.PathLike[str] = "."
+    principal: Principal | None = None
+    labels: Collection[str] = ()
+    typed: str = ""  # by the user
+
+
+def explain_call(agent: AnyAgent, tool: str, arguments: Mapping[str, Any] | str, **situation: Any) -> Decision:
+    """The keywords are the fields of `Situation`. Arguments that the tool refuses are denied, as the guard would."""
+    try:
+        return decide_in(Situation(**situation), compiled(agent), tool, arguments)
+    except InvalidArguments as error:
+        return invalid(error)
+
+
+def decide_in(situation: Situation, agent: CompiledAgent, tool: str, arguments: Mapping[str, Any] | str) -> Decision:
+    """Of a child that can be started in several ways, this gives the highest verdict. Raises `InvalidArguments`."""
+    callers = _callers(agent, tool, situation.skill)
+    _check_labels(situation.labels, [layer for _, rules in callers for layer in rules.layers])
     try:
         parse_arguments(arguments)
     except InvalidArguments as error:
         raise InputError(f"the arguments can't be read: {error}", 'Write them as {"path": "notes/a.md"}.') from None
-    site, tally = Workspaces((), ()).site(agent, workspace), Tally(labels=frozenset(labels), sources={USER: [typed]})
+    workspace = Workspaces(situation.workspace).for_run(agent)
+    tally = Tally(labels=frozenset(situation.labels), sources={USER: [situation.typed]})
     decisions = [
-        preview(rules, caller._executors[rules.skill], arguments, site, principal, tally) for caller, rules in places
+        preview(rules, caller.executors[rules.skill], arguments, workspace, situation.principal, tally)
+        for caller, rules in callers
     ]
     return max(decisions, key=lambda decision: decision.verdict.rank)
 
 
-def _places(agent: Agent[Any, Any], tool: str, skill: str | None) -> list[Place]:
-    """Who makes the call, and under which rules: the agent itself if it can, or else a child's `NAME/SKILL`."""
-    manifest = agent.manifest()
-    below: dict[str, list[Place]] = {}
-    for child, seat in _beneath(agent, PlacedAgent(manifest)):
-        for name in child._skills:
-            below.setdefault(f"{child.name}/{name}", []).append((child, seat.rules(name, tool)))
+def _check_labels(labels: Collection[str], layers: Sequence[Layer]) -> None:
+    known = {name for layer in layers for name in layer.data.get("labels", {})}
+    known |= {flow["after"] for layer in layers for flow in layer.data.get("flows", ())}  # another member may give it
+    if unknown := set(labels) - known:
+        raise InputError(f"no label is named `{min(unknown)}`", suggest(min(unknown), known))
 
-    if skill is None and tool not in manifest._data["tools"]:
-        holders = sorted(name for name, places in below.items() if places[0][1].granted)
+
+def _callers(agent: CompiledAgent, tool: str, skill: str | None) -> list[Caller]:
+    """Who makes the call, and under which rules: the agent itself if it can, or else a child's `NAME/SKILL`."""
+    below: dict[str, list[Caller]] = {}
+    for child, placed in _beneath(agent, PlacedAgent(agent.manifest)):
+        for name in child.skills:
+            below.setdefault(f"{child.name}/{name}", []).append((child, placed.rules(name, tool)))
+
+    if skill is None and tool not in agent.tools:
+        holders = sorted(name for name, callers in below.items() if callers[0][1].granted)
         if len(holders) > 1:
             raise InputError(f"several skills have {tool}", f"Name one of them: {', '.join(holders)}.")
         skill = holders[0] if holders else None
-    if skill is None or skill in agent._skills:
-        return [(agent, manifest._rules(manifest._skill_for(tool, skill), tool))]
+    if skill is None or skill in agent.skills:
+        return [(agent, agent.rulebook.rules(agent.rulebook.skill_for(tool, skill), tool))]
     if skill not in below:
-        raise InputError(f"{agent.name} has no skill `{inert(skill)}`", suggest(skill, [*agent._skills, *below]))
+        raise InputError(f"{agent.name} has no skill `{inert(skill)}`", suggest(skill, [*agent.skills, *below]))
     return below[skill]
 
 
-def _beneath(agent: Agent[Any, Any], seat: PlacedAgent) -> Iterator[tuple[Agent[Any, Any], PlacedAgent]]:
-    for (_, _, name), child_seat in seat.children().items():
-        yield agent._children[name], child_seat
-        yield from _beneath(agent._children[name], child_seat)
+def _beneath(agent: CompiledAgent, placed: PlacedAgent) -> Iterator[tuple[CompiledAgent, PlacedAgent]]:
+    for (_, _, name), placed_child in placed.children().items():
+        yield agent.children[name], placed_child
+        yield from _beneath(agent.children[name], placed_child)

@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from governed.agent import Agent
+from governed.agent.definition import AnyAgent, CompiledAgent, compiled
+from governed.policy.policy import written
+from governed.tools.signature import InvalidArguments
 from governed.errors import InputError, suggest
 from governed.formats.text import inert
-from governed.guard.ticket import INVALID
+from governed.guard.validation import invalid
 from governed.policy.decide import Decision
 from governed.policy.examples import Example
 from governed.policy.principal import Principal
-from governed.runtime.dry_run.explain import explain_call
+from governed.runtime.dry_run.explain import Situation, decide_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,35 +30,29 @@ class ExampleResult:
         return self.decision.verdict is self.example.expect
 
 
-def try_examples(agent: Agent[Any, Any], workspace: str | os.PathLike[str]) -> Iterator[ExampleResult]:
+def try_examples(agent: AnyAgent, workspace: str | os.PathLike[str]) -> Iterator[ExampleResult]:
     """An example in a skill's policy is tried under that skill."""
-    owners = [(None, agent._policies), *((name, skill._policies) for name, skill in agent._skills.items())]
+    checked = compiled(agent)
+    owners = [(None, checked.policies), *((name, skill.policies) for name, skill in checked.skills.items())]
     for skill, policies in owners:
-        for example in (each for policy in policies for each in policy._examples):
+        for example in (each for policy in policies for each in written(policy).examples):
             try:
-                yield ExampleResult(example, _decide(agent, example, example.skill or skill, workspace))
+                yield ExampleResult(example, _decide(checked, example, example.skill or skill, workspace))
             except InputError as error:
                 raise InputError(f"{example.place}: {error.message}", error.advice) from None
 
 
-def _decide(agent: Agent[Any, Any], example: Example, skill: str | None, workspace: str | os.PathLike[str]) -> Decision:
+def _decide(agent: CompiledAgent, example: Example, skill: str | None, workspace: str | os.PathLike[str]) -> Decision:
     """A misspelt tool or argument is denied whatever the policy says, so such an example could never fail."""
-    tools = {name for each in agent.manifest()._walk() for name in each._data["tools"]}
+    tools = {name for each in agent.walk() for name in each.tools}
     if example.tool not in tools:
         raise InputError(f"no tool is named `{inert(example.tool)}`", suggest(example.tool, tools))
     principal = None
     if example.principal is not None:
         principal = Principal.from_json(json.dumps({**example.principal, "id": str(example.principal.get("id", "u"))}))
-    decision = explain_call(
-        agent,
-        example.tool,
-        example.arguments,
-        skill=skill,
-        workspace=workspace,
-        principal=principal,
-        labels=example.labels,
-        typed=example.input,
-    )
-    if decision.rule == "arguments" and decision.reason.startswith(INVALID):
-        raise InputError(decision.reason, "Give arguments that the tool accepts, so that the policy is what decides.")
-    return decision
+    situation = Situation(skill, workspace, principal, example.labels, example.input)
+    try:
+        return decide_in(situation, agent, example.tool, example.arguments)
+    except InvalidArguments as error:
+        advice = "Give arguments that the tool accepts, so that the policy is what decides."
+        raise InputError(invalid(error).reason, advice) from None

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from governed.agent import Agent, Result
+from governed.agent.definition import CompiledAgent
+from governed.agent.loop.logic import perform
 from governed.agent.loop.seam import AgentRun, Origin
-from governed.agent.result import Stop
+from governed.agent.result import Result, Stop
 from governed.errors import InputError, ModelError
-from governed.guard import Guard, Outcome
-from governed.guard.execution import Fail, Halt
+from governed.guard.guard import RunGuard
+from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
-from governed.ledger import Ledger
+from governed.guard.signals import Fail, Halt
+from governed.guard.stages import PendingCall
+from governed.guard.tally import Tally
+from governed.ledger.recorder import Recorder
+from governed.ledger.records import Record
 from governed.models.messages import ToolCall
 from governed.models.model import Model, Reply, Request
-from governed.runtime.engine.call_journal import Supervision
-from governed.runtime.engine.journalled import spend_step
-from governed.runtime.engine.tree import Tree
+from governed.policy.arguments import USER
+from governed.runtime.engine.run_order import RunOrder, Services, grow_tree
+from governed.runtime.engine.thread_view import ThreadView
+from governed.runtime.engine.tree import RunTree
+from governed.runtime.engine.typed_outputs import typed_outcome
 from governed.runtime.state.journal_state import JournalState, PastCall, fingerprint
+from governed.runtime.state.rows import ChildBegan
+from governed.tools.context import Host
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +49,35 @@ class Replay:
     differences: list[Difference] = field(default_factory=list)
 
 
-class _Unrecorded(Ledger):
+async def replay(services: Services, order: RunOrder, history: JournalState) -> Replay:
+    """It starts afresh, with the labels that the run began with, and not those that its thread has taken on since."""
+    tally, thread = Tally(labels=frozenset(history.header.labels)), None
+    if key := order.thread_key:
+        thread = await ThreadView.read(services.store, key, history.header.turns)
+        thread.trust_the_user(tally)
+    tally.trust(USER, history.header.input)
+    unrecorded = replace(services, recorder=_Unrecorded(services.recorder))
+    tree = grow_tree(unrecorded, replace(order, account=None, extensions=()), JournalState(history.root), tally, thread)
+    found = Replay()
+    with suppress(_OffTheRecord):
+        effects = _ReplayedEffects(tree, history, found, order.agent, tree.root_scope(order.agent))
+        await effects.drive(order.input, order.skill, lane="")
+    return found
+
+
+def check_same_agent(history: JournalState, agent: CompiledAgent) -> None:
+    if history.header.agent != agent.name:
+        raise InputError(f"run {history.root} belongs to the agent {history.header.agent}, not to {agent.name}")
+
+
+class _Unrecorded(Recorder):
     """Nothing happens in a replay, so nothing is written."""
 
-    def _append(self, *_: Any, **__: Any) -> int:
+    def __init__(self, real: Recorder) -> None:
+        self.folder = real.folder
+        self.keeps_payloads = False
+
+    def write(self, record: Record) -> int:
         return 0
 
 
@@ -52,101 +85,88 @@ class _OffTheRecord(Halt):
     """The journal has no more to tell."""
 
 
-class _Replayer:
-    """The effects of one replayed run."""
-
-    def __init__(self, tree: Tree, past: JournalState, found: Replay, agent: Agent[Any, Any], scope: RunScope) -> None:
-        self._tree, self._past, self._found, self._agent, self._scope = tree, past, found, agent, scope
-        self._own = past.runs[scope.run_id]
-        self._executors = agent._executors
-        self._guard = Guard(scope, self._executors, agent._interceptors, Supervision(tree, scope))
-        self._children: Counter[str] = Counter()
+class _ReplayedEffects:
+    def __init__(
+        self, tree: RunTree, history: JournalState, found: Replay, agent: CompiledAgent, scope: RunScope
+    ) -> None:
+        self._tree = tree
+        self._history = history
+        self._found = found
+        self._agent = agent
+        self._scope = scope
+        self._past = history.runs[scope.run_id]
+        self._guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals)
 
     async def drive(self, input: Any, skill: str | None, lane: str | None) -> Result[Any]:
-        agent, scope = self._agent, self._scope
-        run = scope.host = AgentRun(agent, scope, self)
-        if self._tree.thread and lane is not None:
-            run.conversation = self._tree.conversation(run, lane)
+        agent, run_id = self._agent, self._scope.run_id
+        run = AgentRun(agent, self._scope, self, self._tree.conversation(agent, lane))
         try:
-            result: Result[Any] = Result(scope.run_id, "completed", await agent._drive(run, input, skill))
+            result: Result[Any] = Result(run_id, "completed", await perform(run, input, skill))
         except Stop as stop:
-            result = Result(scope.run_id, "terminated", reason=str(stop))
+            result = Result(run_id, "terminated", reason=str(stop))
         except (Exception, Fail) as error:
-            result = Result(scope.run_id, "failed", reason=str(error))
-        ended = self._own.ended
-        if ended and ended["status"] != result.status:
-            self._differs(scope.run_id, agent.name, ended["status"], result.status, result.reason)
-        elif ended and result.status == "completed" and ended["output"] != agent._output.text(result.output):
-            self._differs(scope.run_id, agent.name, "its output", "another output", "")
-        for call in self._own.calls.values():
+            result = Result(run_id, "failed", reason=str(error))
+        ended = self._past.ended
+        if ended and ended.status != result.status:
+            self._differs(run_id, agent.name, ended.status, result.status, result.reason)
+        elif ended and result.status == "completed" and ended.output != agent.output.text(result.output):
+            self._differs(run_id, agent.name, "its output", "another output", "")
+        for call in self._past.calls.values():
             self._differs(call.id, call.tool, call.verdict, "not called", "")
         return result
 
     async def ask(self, model: Model, request: Request) -> Reply:
-        spend_step(self._scope.meter)
-        if not self._own.replies:
+        if exhausted := self._scope.meter.take_step():
+            raise Stop(exhausted.reason)
+        if not self._past.replies:
             raise self._off_the_record("asks the model")
-        if isinstance(reply := self._own.replies.popleft(), ModelError):
+        if isinstance(reply := self._past.replies.popleft(), ModelError):
             raise reply
         self._scope.meter.add_usage(reply.usage)
         return reply
 
-    async def call(self, skill: str, calls: Sequence[ToolCall]) -> list[Outcome]:
-        recorded = self._own.take([fingerprint(call.name, call.arguments) for call in calls])
+    async def call(self, host: Host, skill: str, calls: Sequence[ToolCall]) -> list[Outcome]:
+        recorded = [self._past.take(fingerprint(call)) for call in calls]
         for call, past in zip(calls, recorded, strict=True):
             if past is None:
                 raise self._off_the_record(f"calls {call.name}")
-            now = await self._guard._rehearse(skill, past.id, call, approved=past.started)
+            pending = PendingCall(past.id, call, self._scope.rules(skill, str(call.name)))
+            now = await self._guard.rehearse(host, pending, was_approved=past.started)
             self._found.calls += 1
             if now.verdict != past.verdict:
                 self._differs(past.id, call.name, past.verdict, now.verdict, f"{now.reason} ({now.rule})")
         return [await self._outcome(skill, past) for past in recorded if past]
 
     async def once(self, name: str, produce: Callable[[], Awaitable[Any]]) -> Any:
-        return self._own.values[name] if name in self._own.values else await produce()
+        return self._past.values[name] if name in self._past.values else await produce()
 
-    async def child(self, agent: Agent[Any, Any], input: Any, origin: Origin) -> Result[Any]:
-        scope = self._tree.child_scope(agent, self._scope, origin, self._children)
-        if scope.run_id not in self._past.runs:
+    async def child(self, agent: CompiledAgent, input: Any, origin: Origin) -> Result[Any]:
+        scope = self._tree.child_scope(agent, self._scope, origin)
+        if scope.run_id not in self._history.runs:
             raise self._off_the_record(f"starts {agent.name}")
-        replayer = _Replayer(self._tree, self._past, self._found, agent, scope)
-        return await replayer.drive(agent._input.check(input), None, None if origin.ephemeral else agent.name)
+        effects = _ReplayedEffects(self._tree, self._history, self._found, agent, scope)
+        return await effects.drive(agent.input.check(input), None, lane=None if origin.ephemeral else agent.name)
 
     async def _outcome(self, skill: str, past: PastCall) -> Outcome:
         """The tool isn't run, so the children that it started are replayed in its place."""
-        for began in [run.began for run in self._past.runs.values() if run.began and run.began.get("call") == past.id]:
-            if (agent := self._agent._children.get(began["agent"])) is None:
-                raise self._off_the_record(f"has no child {began['agent']}")
-            await self.child(
-                agent, agent._input.parse(began["input"]), Origin(skill, past.tool, past.id, began["ephemeral"])
-            )
-        if (outcome := past.typed_outcome(self._executors.get(skill, {}))) is None:
+        for began in self._history.rows:
+            if isinstance(began, ChildBegan) and began.call == past.id:
+                if (agent := self._agent.children.get(began.agent)) is None:
+                    raise self._off_the_record(f"has no child {began.agent}")
+                origin = Origin(skill, past.tool, past.id, began.ephemeral)
+                await self.child(agent, agent.input.parse(began.input), origin)
+        outcome = typed_outcome(past, self._agent.executors.get(skill, {}))
+        if outcome is None or past.finished is None:
             raise _OffTheRecord
-        tally = self._scope.tally
-        tally.labels |= past.labels_met
-        tally.trust_result(outcome)
+        self._scope.shared.tally.take_on(past.finished.labels)
+        self._scope.shared.tally.trust_result(outcome)
         return outcome
 
     def _off_the_record(self, now: str) -> _OffTheRecord:
-        if (ended := self._own.ended) and ended["status"] != "cancelled":
-            self._differs(
-                self._scope.run_id, self._agent.name, ended["status"], now, "The journal has no record of that."
-            )
+        ended = self._past.ended
+        if ended and ended.status != "cancelled":
+            self._differs(self._scope.run_id, self._agent.name, ended.status, now, "The journal has no record of that.")
         return _OffTheRecord()
 
     def _differs(self, where: str, subject: str, before: str, after: str, reason: str) -> None:
         self._found.differences.append(Difference(where, subject, str(before), str(after), reason))
-
-
-async def replay(tree: Tree, past: JournalState, agent: Agent[Any, Any]) -> Replay:
-    """`tree` is a fresh one, for the same principal, workspace and thread."""
-    found, header = Replay(), past.header
-    if header["agent"] != agent.name:
-        raise InputError(f"run {tree.root} belongs to the agent {header['agent']}, not to {agent.name}")
-    tree.ledger, tree.emit = _Unrecorded(tree.ledger.folder), None
-    await tree.read_thread(header["input"], header["turns"])
-    tree.past.tally.labels = frozenset(header["labels"])  # not those that the thread has taken on since
-    with suppress(_OffTheRecord):
-        replayer = _Replayer(tree, past, found, agent, tree.scope(agent, tree.root))
-        await replayer.drive(agent._input.restore(header["input"], header.get("member")), header["skill"], "")
-    return found

@@ -2,49 +2,59 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from governed.agent import Agent
 from governed.agent.loop.seam import AgentRun
 from governed.agent.result import Pause
 from governed.errors import ToolError
 from governed.guard import Guard
-from governed.guard.execution import Fail, Halt
+from governed.guard.signals import Fail, Halt
+from governed.guard.tally import Tally
 from governed.policy.arguments import USER
-from governed.runtime.engine.runner import Conduct, uninterrupted
-from governed.runtime.engine.tree import Tree
+from governed.runtime.engine.run_order import RunOrder, Services, grow_tree, new_run_id
+from governed.runtime.engine.runner import Runner, uninterrupted
+from governed.runtime.state.journal_state import JournalState
+from governed.runtime.state.rows import Row
 from governed.tools.context import Context
 
 
 @asynccontextmanager
-async def guarding(tree: Tree, agent: Agent[Any, Any], skill: str | None, typed: str) -> AsyncIterator[Guard]:
-    if tree.account:
-        tree.account.admit()
-    scope = tree.scope(agent, tree.root)
-    conduct = Conduct(tree, agent, scope, None, skill)
-    scope.host = _Contained(conduct.run)
-    scope.tally.trust(USER, typed)
-    conduct.begin(typed, {})
+async def guard_alone(services: Services, order: RunOrder) -> AsyncIterator[Guard]:
+    """The order's input is what the user typed."""
+    if order.account:
+        order.account.admit()
+    tally = Tally(sources={USER: [order.input]})
+    tree = grow_tree(services, order, JournalState(new_run_id()), tally, can_pause=False)
+    runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane=None)
+    run, guard = runner.open(_NoJournal())
+    runner.begin(order.input)
     result = None
     try:
-        yield conduct.effects.guard
-        result = conduct.result("completed")
-    except asyncio.CancelledError:
-        raise
+        yield Guard(guard, _ContainedHost(run), order.skill)
+        result = runner.result("completed")
     except Exception as error:
-        result = conduct.stopped_by(error)
+        result = runner.stopped_by(error)
         raise
     finally:
-        await conduct.close_guard()
-        conduct.end(result or conduct.result("cancelled"))
-        if tree.waiting:
-            await uninterrupted(tree.store.drop_requests(tree.root))
+        await runner.close(guard)
+        runner.end(result or runner.result("cancelled"))
+        if tree.approvals.waiting:
+            await uninterrupted(services.store.drop_requests(tree.history.root))
 
 
-class _Contained:
+class _NoJournal:
+    """Such a run can't be resumed, since we don't have its logic."""
+
+    async def append(self, row: Row) -> None:
+        pass
+
+    async def release(self, keep: bool) -> None:
+        pass
+
+
+class _ContainedHost:
     """There is no run of ours for a child to end or pause, so what would do that is the tool's error."""
 
     def __init__(self, run: AgentRun) -> None:
@@ -53,12 +63,13 @@ class _Contained:
     async def call_from(self, context: Context, tool: str, arguments: Mapping[str, Any] | str) -> Any:
         raise ToolError("Make the call with `guard.call`.")
 
-    async def run_from(self, context: Context, agent: Any, input: Any, capture: bool, ephemeral: bool) -> Any:
+    async def run_from(
+        self, context: Context, tool: str | None, agent: Any, input: Any, capture: bool, ephemeral: bool
+    ) -> Any:
         try:
-            return await self._run.run_from(context, agent, input, capture, ephemeral)
+            return await self._run.run_from(context, tool, agent, input, capture, ephemeral)
         except Pause:
             raise ToolError(f"{agent.name} made a call that needs approval, and got no answer.") from None
         except Halt as signal:
-            raise ToolError(
-                f"{agent.name} didn't finish: {signal.error if isinstance(signal, Fail) else signal}"
-            ) from None
+            cause = signal.error if isinstance(signal, Fail) else signal
+            raise ToolError(f"{agent.name} didn't finish: {cause}") from None

@@ -7,76 +7,91 @@ which ledger it follows, how far, and which calls were under way, and `audit` jo
 
 from __future__ import annotations
 
-from governed.ledger import Ledger
-from governed.runtime.engine.root import Root
-from governed.runtime.engine.runner import Conduct
-from governed.runtime.state.store import Journal, Row
+from collections.abc import Iterable
+from typing import TypeVar
+
+from msgspec import structs
+
+from governed.guard.scope import RunScope
+from governed.ledger.recorder import Recorder
+from governed.ledger.records import Follows, ToolEnded
+from governed.runtime.engine.runner import Succession
+from governed.runtime.state.journal_state import JournalState
+from governed.runtime.state.rows import AttemptRow, CallFinished, CallStarting, Row
+from governed.runtime.state.run_states import RunState
+from governed.runtime.state.store import Journal
+
+AnyRow = TypeVar("AnyRow", bound=Row)
 
 
-class SharedRoot(Root):
-    """A root run whose state is shared."""
+class NoHandover:
+    """For a store on this machine, where `reconciling` has read the last attempt's ledger itself."""
 
-    async def _create_journal(self, header: Row) -> Journal:
-        tree, header = self._tree, header | await _position(self._tree.ledger)
-        if tree.journal:  # a worker holds it before the run begins
-            await tree.journal.append(header)
-        return _Positioned(tree.journal or await self._store.create_journal(header), tree.ledger)
+    def succession(self) -> Succession:
+        """What the attempt's first entry says of the one before."""
+        return Succession()
 
-    async def _resume(self, conduct: Conduct) -> None:
-        tree = self._tree
-        assert tree.journal
-        tree.journal = _Positioned(tree.journal, tree.ledger)
-        await super()._resume(conduct)
-        if tree.past.rows[-1]["kind"] != "paused":  # a pause gives each call its outcome itself
-            for call, run in _unsettled(self._attempts()[-1]).items():
-                conduct.run.scope.record("tool.finished", {"run": run, "call": call, "status": "unknown"})
+    async def stamped(self, row: AnyRow) -> AnyRow:
+        """The row, with what the next attempt will need to know of this one's ledger."""
+        return row
 
-    def _handover(self) -> Row:
-        if not (attempts := self._attempts()):
-            return {"attempt": 1}
-        rows = attempts[-1]
-        follows = {"origin": rows[0]["origin"], "worker": rows[0]["worker"], "size": max(row["size"] for row in rows)}
-        return {"attempt": len(attempts) + 1, "follows": follows, "unsettled": [*_unsettled(rows)]}
+    def wrap(self, journal: Journal) -> Journal:
+        """A journal that stamps each row."""
+        return journal
 
-    def _attempt(self, seq: int) -> Row:
-        return super()._attempt(seq) | {"origin": self._tree.ledger._origin(), "worker": self._tree.worker}
-
-    def _attempts(self) -> list[list[Row]]:
-        """The rows of each earlier one."""
-        found: list[list[Row]] = []
-        for row in self._tree.past.rows:
-            if row["kind"] in ("header", "resumed"):
-                found.append([])
-            found[-1].append(row)
-        return found
+    def record_unsettled(self, scope: RunScope) -> None:
+        """Give an outcome to each call that the attempt before left under way."""
 
 
-class _Positioned:
-    """A journal whose every row says how far the ledger had got."""
+class Handover(NoHandover):
+    def __init__(self, recorder: Recorder, history: JournalState, worker: str) -> None:
+        self._recorder = recorder
+        self._history = history
+        self._worker = worker
 
-    def __init__(self, journal: Journal, ledger: Ledger) -> None:
-        self._journal, self._ledger = journal, ledger
+    def succession(self) -> Succession:
+        if not (attempts := self._history.attempts):
+            return Succession(attempt=1)
+        first, rows = attempts[-1]
+        follows = Follows(first.origin or "", first.worker or "", max(row.size or 0 for row in rows))
+        return Succession(attempt=len(attempts) + 1, follows=follows, unsettled=[*_unsettled(rows)])
+
+    async def stamped(self, row: AnyRow) -> AnyRow:
+        size = self._recorder.size()
+        await self._recorder.durable()  # so that no power cut makes that untrue
+        if isinstance(row, AttemptRow):
+            return structs.replace(row, size=size, origin=self._recorder.origin(), worker=self._worker)
+        return structs.replace(row, size=size)
+
+    def wrap(self, journal: Journal) -> Journal:
+        return _StampedJournal(journal, self)
+
+    def record_unsettled(self, scope: RunScope) -> None:
+        history = self._history
+        if history.state_of(history.root) is not RunState.INTERRUPTED:  # a pause gives each call its outcome itself
+            return
+        for call, run in _unsettled(history.attempts[-1][1]).items():
+            self._recorder.write(ToolEnded(manifest=scope.rulebook.hash, run=run, call=call, status="unknown"))
+
+
+class _StampedJournal:
+    def __init__(self, journal: Journal, handover: Handover) -> None:
+        self._journal = journal
+        self._handover = handover
 
     async def append(self, row: Row) -> None:
-        await self._journal.append(row | await _position(self._ledger))
+        await self._journal.append(await self._handover.stamped(row))
 
     async def release(self, keep: bool) -> None:
         await self._journal.release(keep)
 
 
-async def _position(ledger: Ledger) -> Row:
-    """How many entries the ledger has. They are flushed first, so that no power cut makes this untrue."""
-    size = ledger._size()
-    await ledger._durable()
-    return {"size": size}
-
-
-def _unsettled(rows: list[Row]) -> dict[str, str]:
+def _unsettled(rows: Iterable[Row]) -> dict[str, str]:
     """The run of each call that started and has no outcome."""
     found = {}
     for row in rows:
-        if row["kind"] == "starting":
-            found[row["call"]] = row["run"]
-        elif row["kind"] == "finished":
-            found.pop(row["call"], None)
+        if isinstance(row, CallStarting):
+            found[row.call] = row.run
+        elif isinstance(row, CallFinished):
+            found.pop(row.call, None)
     return found

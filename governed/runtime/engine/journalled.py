@@ -1,146 +1,146 @@
-"""The effects of a real run. One that the journal holds is answered from it; any other is done, and journalled."""
+"""The top of a real run's effects. One that the journal holds is answered from it; any other is done, and journalled."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from governed.agent import Agent, Result
+from governed.agent.definition import CompiledAgent
 from governed.agent.loop.seam import Origin
-from governed.agent.loop.typed_answers import Partial
-from governed.agent.result import Stop
-from governed.agent.run_events import PartialOutput, ReasoningDelta, StepFinished, StepStarted, TextDelta
+from governed.agent.result import Result, Stop
 from governed.errors import ModelError, StateError
-from governed.guard import Guard, Outcome
-from governed.guard.meter import Meter
+from governed.guard.approvals import ApprovalRequest
+from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
-from governed.models.messages import Message, ToolCall
-from governed.models.model import Attempt, Model, OnDelta, Reply, Request
-from governed.runtime.engine.call_journal import Supervision
-from governed.runtime.engine.listeners import copy_of
-from governed.runtime.engine.tree import Tree
-from governed.runtime.state.journal_state import fingerprint
-from governed.runtime.state.store import Row
+from governed.guard.stages import CallObserver, DecidedCall, FinishedCall, PendingCall
+from governed.models.messages import ToolCall
+from governed.models.model import Model, Reply, Request, reply_to_data
+from governed.runtime.engine.live import LiveEffects
+from governed.runtime.engine.typed_outputs import class_name, typed_outcome
+from governed.runtime.state.journal_state import PastCall, PastRun, fingerprint
+from governed.runtime.state.rows import (
+    CallFinished,
+    CallStarting,
+    CallWaiting,
+    Computed,
+    ModelFailed,
+    Replied,
+    StoredOutcome,
+)
+from governed.runtime.state.store import Journal
+from governed.tools.context import Host
 
-StartChild = Callable[[Tree, Agent[Any, Any], RunScope, Any, Origin], Awaitable[Result[Any]]]
+RunChild = Callable[[CompiledAgent, Any, Origin], Awaitable[Result[Any]]]
 
 
 class JournalledEffects:
     def __init__(
-        self, tree: Tree, agent: Agent[Any, Any], scope: RunScope, start_child: StartChild, skill: str | None = None
+        self,
+        agent: CompiledAgent,
+        scope: RunScope,
+        past: PastRun,
+        journal: Journal,
+        live: LiveEffects,
+        run_child: RunChild,
     ) -> None:
-        self._tree = tree
+        self._agent = agent
         self._scope = scope
-        self._start_child = start_child
-        self._past = tree.past.runs[scope.run_id]
-        self._supervision = Supervision(tree, scope)
-        self._executors = agent._executors
-        self.guard = Guard(scope, self._executors, agent._interceptors, self._supervision, skill)
-        taken = set(self._past.calls)
-        self._ids = (name for number in count(1) if (name := f"{scope.run_id}-{number}") not in taken)
-        tree.withholds_text |= bool(agent._guardrails.at["check_output"])
-        self._steps = 0
-        self._children: Counter[str] = Counter()
+        self._past = past
+        self._journal = journal
+        self._live = live
+        self._run_child = run_child
+        self._steps = count(1)
+        taken = set(past.calls)
+        self._new_ids = (name for number in count(1) if (name := f"{scope.run_id}-{number}") not in taken)
 
     async def ask(self, model: Model, request: Request) -> Reply:
-        self._steps += 1
+        step, run = next(self._steps), self._scope.run_id
         if self._past.replies:
-            if isinstance(past := self._past.replies.popleft(), ModelError):
-                raise past
-            return past
-        tree, scope, meter = self._tree, self._scope, self._scope.meter
-        if tree.gate:
-            await tree.gate()
-        if tree.pace:
-            await tree.pace()
-        elif not self._steps % 16:  # a model and tools that never wait would keep the event loop to themselves
-            await asyncio.sleep(0)
-        spend_step(meter)
-        request.proxy, request._connections = scope.proxy, tree.connections
-        request._needs_usage = meter.limits_tokens
-        if tree.emit:
-            request.on_delta = None if request.quiet or tree.withholds_text else self._streamer(request)
-            first = model.endpoints()[0]
-            tree.emit(StepStarted(scope.run_id, scope.manifest.hash, self._steps, first["provider"], first["name"]))
-        labels = sorted(scope.tally.labels)
-        request._attempts = []
+            if isinstance(earlier := self._past.replies.popleft(), ModelError):
+                raise earlier
+            return earlier
+        if exhausted := self._scope.meter.take_step():
+            raise Stop(exhausted.reason)
         try:
-            reply = await model._attempt(request)
+            reply = (await self._live.ask(step, model, request)).reply
         except ModelError as error:  # a memory may go on without its summary
-            await self._note({"kind": "unanswered", "run": scope.run_id, "error": error.message})
+            await self._journal.append(ModelFailed(run=run, error=error.message))
             raise
-        finally:
-            for attempt in request._attempts:
-                seq = self._record(attempt, labels)
-        await self._note({"kind": "reply", "run": scope.run_id, "reply": reply._to_data()})
-        if tree.emit:
-            shown = Message("assistant", calls=reply.message.calls) if tree.withholds_text else reply.message
-            copy = replace(reply, message=copy_of(shown))
-            tree.emit(StepFinished(scope.run_id, scope.manifest.hash, self._steps, copy, seq))
+        await self._journal.append(Replied(run=run, reply=reply_to_data(reply)))
         return reply
 
-    async def call(self, skill: str, calls: Sequence[ToolCall]) -> list[Outcome]:
-        marks = [fingerprint(call.name, call.arguments) for call in calls]
-        outcomes: list[Outcome | None] = []
-        due, interrupted = [], []
-        for call, mark, past in zip(calls, marks, self._past.take(marks), strict=True):
-            outcomes.append(past.typed_outcome(self._executors.get(skill, {})) if past else None)
-            if past is None and any(each.tool == call.name for each in self._past.calls.values()):
-                message = f"run {self._scope.run_id} can't go on: it now calls {call.name} with other arguments"
-                raise StateError(message, "A skill's function must make the same calls each time that it runs.")
-            if past is None or past.outcome is None:
-                call_id = past.id if past else next(self._ids)
-                self._supervision.fingerprints[call_id] = mark
-                due.append((call_id, call))
-                interrupted += [call_id] if past and past.started else []
+    async def call(self, host: Host, skill: str, calls: Sequence[ToolCall]) -> list[Outcome]:
+        if not self._past.calls:
+            return await self._live.call(host, [self._pending(skill, call, None) for call in calls])
+        earlier = [self._past.take(fingerprint(call)) for call in calls]
+        pairs = zip(calls, earlier, strict=True)
+        due = [self._pending(skill, call, past) for call, past in pairs if not (past and past.outcome)]
         if not due:
             await asyncio.sleep(0)  # calls that were made side by side come up side by side again
-        elif self._tree.gate:
-            await self._tree.gate()
-        made = iter(await self.guard._call_all(skill, due, interrupted) if due else ())
-        return [outcome or next(made) for outcome in outcomes]
+        made = iter(await self._live.call(host, due) if due else ())
+        tools = self._agent.executors.get(skill, {})
+        return [(past and typed_outcome(past, tools)) or next(made) for past in earlier]
 
     async def once(self, name: str, produce: Callable[[], Awaitable[Any]]) -> Any:
         if name not in self._past.values:
-            self._past.values[name] = value = await produce()
-            await self._note({"kind": "value", "run": self._scope.run_id, "name": name, "value": value})
+            row = Computed(run=self._scope.run_id, name=name, value=await produce())
+            self._past.add(row)
+            await self._journal.append(row)
         return self._past.values[name]
 
-    async def child(self, agent: Agent[Any, Any], input: Any, origin: Origin) -> Result[Any]:
-        scope = self._tree.child_scope(agent, self._scope, origin, self._children)
-        return await self._start_child(self._tree, agent, scope, input, origin)
+    async def child(self, agent: CompiledAgent, input: Any, origin: Origin) -> Result[Any]:
+        return await self._run_child(agent, input, origin)
 
-    def _record(self, attempt: Attempt, labels: list[str]) -> int:
-        fields: Row = {"endpoint": attempt.endpoint, "model": attempt.model, "usage": {}, "labels": labels}
-        if attempt.usage:
-            self._scope.meter.add_usage(attempt.usage)
-            fields["usage"] = attempt.usage._to_data()
-        if attempt.error:
-            fields["error"] = attempt.error
-        return self._scope.record("model.called", fields)
-
-    async def _note(self, row: Row) -> None:
-        if self._tree.journal:
-            await self._tree.journal.append(row)
-
-    def _streamer(self, request: Request) -> OnDelta:
-        emit, run, manifest = self._tree.emit, self._scope.run_id, self._scope.manifest.hash
-        partial = None if request.output_schema is None else Partial()
-        assert emit
-
-        def on_delta(channel: str, text: str) -> None:
-            emit((TextDelta if channel == "text" else ReasoningDelta)(run, manifest, text))
-            if partial and channel == "text" and (data := partial.add(text)) is not None:
-                emit(PartialOutput(run, manifest, data))
-
-        return on_delta
+    def _pending(self, skill: str, call: ToolCall, past: PastCall | None) -> PendingCall:
+        rules = self._scope.rules(skill, str(call.name))
+        if past:
+            return PendingCall(past.id, call, rules, was_interrupted=past.started)
+        if any(each.tool == call.name for each in self._past.calls.values()):
+            message = f"run {self._scope.run_id} can't go on: it now calls {call.name} with other arguments"
+            raise StateError(message, "A skill's function must make the same calls each time that it runs.")
+        return PendingCall(next(self._new_ids), call, rules)
 
 
-def spend_step(meter: Meter) -> None:
-    if exhausted := meter.check_step():
-        raise Stop(exhausted.reason)
-    meter.spend("max_steps")
+class CallJournal(CallObserver):
+    """Journals each call of one run as it waits, starts and finishes."""
+
+    def __init__(self, run: str, journal: Journal) -> None:
+        self._run = run
+        self._journal = journal
+        self._fingerprints: dict[str, str] = {}  # of the calls under way, by id
+
+    def requested(self, call: PendingCall) -> None:
+        self._fingerprints[call.id] = fingerprint(call.request)
+
+    async def waiting(self, call: DecidedCall, request: ApprovalRequest) -> None:
+        row = CallWaiting(run=self._run, call=call.id, tool=call.rules.tool, fingerprint=self._fingerprints[call.id])
+        await self._journal.append(row)
+
+    async def starting(self, call: DecidedCall) -> None:
+        row = CallStarting(
+            run=self._run,
+            call=call.id,
+            tool=call.rules.tool,
+            fingerprint=self._fingerprints[call.id],
+            seq=call.seq,
+            amounts=call.amounts,
+            labels=[*call.decision.labels],
+        )
+        await self._journal.append(row)
+
+    async def finished(self, call: FinishedCall) -> None:
+        outcome = call.outcome
+        row = CallFinished(
+            run=self._run,
+            call=outcome.call_id,
+            tool=outcome.tool,
+            fingerprint=self._fingerprints.pop(outcome.call_id),
+            outcome=StoredOutcome.of(outcome),
+            labels=[*call.labels_met],
+            digest=call.digest,
+            asked=call.was_asked,
+            output_class=None if isinstance(outcome.output, str | None) else class_name(outcome.output),
+        )
+        await self._journal.append(row)

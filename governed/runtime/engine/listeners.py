@@ -10,16 +10,15 @@ from copy import deepcopy
 from functools import wraps
 from typing import Any, TypeVar
 
-from governed.agent import Agent
+from governed.agent.definition import CompiledAgent
 from governed.agent.run_events import Event
 from governed.guard.interceptors import name_of
 
-T = TypeVar("T")
 Listener = Callable[[Event], object]
 
 
-def broadcaster(listeners: Sequence[Listener], tasks: set[asyncio.Task[None]]) -> Callable[[Event], None] | None:
-    """None for no listeners. An async one runs beside the run, as a task that is kept in `tasks` until it ends."""
+def broadcaster(listeners: Sequence[Listener], tasks: set[asyncio.Task[None]]) -> Callable[[Event], None]:
+    """An async one runs beside the run, as a task that is kept in `tasks` until it ends."""
 
     async def finish(listener: Listener, work: Awaitable[object]) -> None:
         try:
@@ -36,10 +35,10 @@ def broadcaster(listeners: Sequence[Listener], tasks: set[asyncio.Task[None]]) -
             except Exception as error:
                 _report(listener, error)
 
-    return emit if listeners else None
+    return emit
 
 
-def listeners_of(agent: Agent[Any, Any]) -> list[Listener]:
+def listeners_of(agent: CompiledAgent) -> list[Listener]:
     """Those of the agent and its children. Each hears only the runs of its own agent, whose manifest names it."""
 
     def only(manifest: str, listener: Listener) -> Listener:
@@ -49,16 +48,8 @@ def listeners_of(agent: Agent[Any, Any]) -> list[Listener]:
 
         return hear
 
-    agents = dict.fromkeys(agent._walk())
-    return [only(each.manifest().hash, listener) for each in agents for listener in each._listeners]
-
-
-def copy_of(value: T) -> T:
-    """For an event, so that a listener can't change what the run goes on to use."""
-    try:
-        return deepcopy(value)
-    except (TypeError, RecursionError):  # no JSON data, such as an open file from a skill's function
-        return value
+    agents = dict.fromkeys(agent.walk())
+    return [only(each.manifest.hash, listener) for each in agents for listener in each.listeners]
 
 
 def _report(listener: Listener, error: Exception) -> None:

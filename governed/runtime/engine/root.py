@@ -1,4 +1,4 @@
-"""A root run: its journal, its turn in a thread, and taking it up again."""
+"""`RootRun`: one attempt at a root run, with its journal and its turn in a thread."""
 
 from __future__ import annotations
 
@@ -7,128 +7,154 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from governed.agent import Agent, Result
+from msgspec import structs
+
+from governed.agent.definition import CompiledAgent
+from governed.agent.loop.seam import AgentRun
+from governed.agent.result import Result
 from governed.errors import GovernedError, RefusedError
-from governed.ledger import Ledger
 from governed.ledger.entry import now
-from governed.runtime.engine.recovery import boot_id, reconcile
-from governed.runtime.engine.runner import Conduct, contribute, is_interruption, uninterrupted
-from governed.runtime.engine.tree import Tree
+from governed.models.messages import message_from_data
+from governed.policy.arguments import USER
+from governed.runtime.engine.handover import Handover, NoHandover
+from governed.runtime.engine.reconciling import boot_id
+from governed.runtime.engine.run_order import RunOrder, Services, grow_tree
+from governed.runtime.engine.runner import Runner, ended_row, uninterrupted
+from governed.runtime.engine.thread_view import Contribution, ThreadView
+from governed.runtime.engine.tree import RunTree
+from governed.runtime.state.encoding import VERSION
 from governed.runtime.state.journal_state import JournalState
-from governed.runtime.state.store import VERSION, Journal, Row
+from governed.runtime.state.rows import Header, PausedRow, Resumed, RunEnded, StoredPrincipal
+from governed.runtime.state.run_states import can_go_on, state_after
+from governed.runtime.state.store import Journal
 
 
-def check_resumable(past: JournalState, agent: Agent[Any, Any], accepted: str | None) -> None:
-    run, current = past.header["run"], agent.manifest().hash
-    if past.runs[run].ended:
+def check_resumable(history: JournalState, agent: CompiledAgent, accepted: str | None) -> None:
+    run, current, last = history.root, agent.manifest.hash, history.last_attempt.manifest
+    if not can_go_on(history.state_of(run)):
         raise RefusedError(f"run {run} has ended already")
-    if past.header["agent"] != agent.name:
-        raise RefusedError(f"run {run} belongs to the agent {past.header['agent']}, not to {agent.name}")
+    if history.header.agent != agent.name:
+        raise RefusedError(f"run {run} belongs to the agent {history.header.agent}, not to {agent.name}")
     if accepted not in (None, current):
         raise RefusedError(f"{agent.name} has the manifest {current}, not the one that was named")
-    if past.manifest != current and accepted is None:
+    if last != current and accepted is None:
         advice = f"To go on under the new one, name it: `--accept {current}`, or `accept=` in Python."
-        raise RefusedError(f"run {run} began under the manifest {past.manifest}, and {agent.name} has changed", advice)
+        raise RefusedError(f"run {run} began under the manifest {last}, and {agent.name} has changed", advice)
 
 
-class Root:
-    def __init__(self, tree: Tree, agent: Agent[Any, Any], input: Any, skill: str | None) -> None:
-        self._tree, self._store, self._agent, self._input, self._skill = tree, tree.store, agent, input, skill
-        self.can_resume = bool(tree.past.rows)
+class RootRun:
+    """`journal` is given if the caller holds it already. `worker` is this process's name in a cluster."""
 
-    async def conduct(self, keep_journal: bool) -> Result[Any]:
-        """The caller holds the thread, and releases `tree.journal` afterwards."""
-        tree, began = self._tree, time.monotonic()
-        await tree.read_thread(
-            self._agent._input.message(self._input).text, tree.past.header["turns"] if tree.past.rows else None
-        )
-        scope = tree.scope(self._agent, tree.root)
-        conduct = Conduct(tree, self._agent, scope, "", self._skill)
+    def __init__(
+        self,
+        services: Services,
+        order: RunOrder,
+        history: JournalState,
+        journal: Journal | None = None,
+        worker: str = "",
+    ) -> None:
+        self.order = order
+        self._services = services
+        self._history = history
+        self._journal = journal
+        self._handover = Handover(services.recorder, history, worker) if services.store.shared else NoHandover()
+        self._can_go_on = bool(history.rows)
+
+    async def run(self, *, keep_journal: bool) -> Result[Any]:
+        """The caller holds the thread."""
+        order, began = self.order, time.monotonic()
+        tree = await self._grow_tree()
+        runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane="")
         try:
-            await (self._resume if tree.past.rows else self._start)(conduct)
+            journal = await self._begin(runner, tree)
         except GovernedError as error:
-            return conduct.end(conduct.stopped_by(error))
+            return runner.end(runner.stopped_by(error))
+
+        run, guard = runner.open(journal)
+
+        async def conclude(result: Result[Any]) -> Result[Any]:
+            try:
+                result = await self._commit_turn(runner, run, tree, result)
+                await self._note_end(journal, tree, result, time.monotonic() - began, keep_journal)
+            except GovernedError as error:
+                result = runner.stopped_by(error)
+            self._can_go_on = can_go_on(state_after(result))
+            return runner.end(result)
+
         try:
-            result = await conduct.drive(self._input)
+            result = await runner.drive(run, guard, order.input, order.skill)
         except asyncio.CancelledError:
-            await self._conclude(conduct, conduct.result("cancelled"), began, keep_journal)
+            await conclude(runner.result("cancelled"))
             raise
-        return await self._conclude(conduct, result, began, keep_journal)
+        return await conclude(result)
 
-    async def _start(self, conduct: Conduct) -> None:
-        tree, principal = self._tree, self._tree.principal
-        header = {
-            "kind": "header",
-            "version": VERSION,
-            **self._attempt(conduct.begin(self._input, self._handover())),
-            "agent": self._agent.name,
-            "input": self._agent._input.text(self._input),
-            "member": self._agent._input.member(self._input),
-            "skill": self._skill,
-            "principal": principal and {"id": principal.id, "attributes": principal.attributes},
-            "workspace": tree.site.root,
-            "thread": tree.thread,
-            "turns": len(tree.turns),
-            "labels": sorted(tree.past.tally.labels),
-            "salt": tree.salt.hex(),
-        }
-        tree.journal = await self._create_journal(header)
+    async def release(self, *, keep_journal: bool) -> None:
+        if self._journal:
+            await self._journal.release(keep=self._can_go_on or keep_journal)
 
-    async def _resume(self, conduct: Conduct) -> None:
-        tree, past, current = self._tree, self._tree.past, self._agent.manifest().hash
-        assert tree.journal
-        for row in past.rows:
-            contribute(tree, row)
-        changed = {} if past.manifest == current else {"previous_manifest": past.manifest}
-        seq = conduct.begin(self._input, changed | self._handover())
-        await tree.journal.append({"kind": "resumed", **self._attempt(seq)})
+    async def _grow_tree(self) -> RunTree:
+        order, history = self.order, self._history
+        tally, thread = history.tally(), None
+        if key := order.thread_key:
+            thread = await ThreadView.read(self._services.store, key, history.header.turns if history.rows else None)
+            tally.take_on(thread.labels)
+            thread.trust_the_user(tally)
+            for row in history.rows:  # the children that had ended
+                if isinstance(row, RunEnded) and row.lane is not None:
+                    thread.add(Contribution(row.lane, [*map(message_from_data, row.messages)], row.notes))
+        tally.trust(USER, order.agent.input.message(order.input).text)
+        return grow_tree(self._services, order, history, tally, thread)
 
-    async def _create_journal(self, header: Row) -> Journal:
-        return await self._store.create_journal(header)
+    async def _begin(self, runner: Runner, tree: RunTree) -> Journal:
+        """The first entry in the ledger, then the first row in the journal."""
+        history, current = self._history, self.order.agent.manifest.hash
+        succession = self._handover.succession()
+        if history.rows and history.last_attempt.manifest != current:
+            succession = structs.replace(succession, previous_manifest=history.last_attempt.manifest)
+        seq = runner.begin(self.order.input, succession)
+        folder = str(self._services.recorder.folder)
+        attempt = Resumed(run=history.root, manifest=current, ledger=folder, seq=seq, boot=boot_id(), time=now())
 
-    def _handover(self) -> Row:
-        """What its first entry says of earlier attempts. Nothing, since `recover` has read their ledger."""
-        return {}
+        if self._journal is None:
+            header = await self._handover.stamped(self._header(attempt, tree))
+            self._journal = await self._services.store.create_journal(header)
+            return self._handover.wrap(self._journal)
+        journal = self._handover.wrap(self._journal)
+        await journal.append(attempt if history.rows else self._header(attempt, tree))
+        self._handover.record_unsettled(runner.scope)
+        return journal
 
-    def _attempt(self, seq: int) -> Row:
-        place = {"ledger": str(self._tree.ledger.folder), "seq": seq, "boot": boot_id(), "time": now()}
-        return {"run": self._tree.root, "manifest": self._agent.manifest().hash, **place}
+    def _header(self, attempt: Resumed, tree: RunTree) -> Header:
+        order, typed = self.order, self.order.agent.input
+        return Header(
+            **structs.asdict(attempt),
+            version=VERSION,
+            agent=order.agent.name,
+            input=typed.text(order.input),
+            member=typed.member(order.input),
+            skill=order.skill,
+            principal=StoredPrincipal.of(order.principal),
+            workspace=order.workspace.root,
+            thread=order.thread,
+            turns=len(tree.thread.turns) if tree.thread else 0,
+            labels=sorted(tree.shared.tally.labels),
+            salt=tree.shared.salt.hex(),
+        )
 
-    async def _conclude(self, conduct: Conduct, result: Result[Any], began: float, keep_journal: bool) -> Result[Any]:
-        tree = self._tree
-        assert tree.journal
-        try:
-            if result.status == "completed" and (key := tree.thread_key):
-                contribute(tree, conduct.contribution(self._input, result.output))
-                tree.turn.labels = sorted(tree.past.tally.labels)
-                result = replace(result, turn=await uninterrupted(self._store.add_turn(key, tree.turn)))
-            if result.status == "paused":
-                await tree.journal.append({"kind": "paused", "run": tree.root, "seconds": time.monotonic() - began})
-            elif not is_interruption(result):
-                if tree.waiting or tree.past.rows:
-                    await uninterrupted(self._store.drop_requests(tree.root))
-                if keep_journal:
-                    await tree.journal.append(ended_row(self._agent, result))
-        except GovernedError as error:
-            result = conduct.stopped_by(error)
-        self.can_resume = is_interruption(result)
-        return conduct.end(result)
+    async def _commit_turn(self, runner: Runner, run: AgentRun, tree: RunTree, result: Result[Any]) -> Result[Any]:
+        if tree.thread is None or not runner.contribute(run, self.order.input, result):
+            return result
+        turn = tree.thread.turn(result.run_id, tree.shared.tally.labels)
+        return replace(result, turn=await uninterrupted(self._services.store.add_turn(tree.thread.key, turn)))
 
-
-def ended_row(agent: Agent[Any, Any], result: Result[Any]) -> Row:
-    output = agent._output.text(result.output) if result.status == "completed" else None
-    return {"kind": "ended", "run": result.run_id, "status": result.status, "reason": result.reason, "output": output}
-
-
-async def recover(tree: Tree) -> None:
-    """After a crash, give each decision its outcome, and count those that the journal never heard of."""
-    past = tree.past
-    assert tree.journal
-    if past.rows[-1]["kind"] == "paused" or tree.store.shared:  # see handover.py
-        return
-    orphans, outcomes = await asyncio.to_thread(reconcile, past, Ledger(past.ledger or tree.ledger.folder))
-    for row in orphans:
-        await tree.journal.append(row)
-        past.add(row)
-    for fields in outcomes:
-        tree.ledger._append("tool.finished", fields)
+    async def _note_end(
+        self, journal: Journal, tree: RunTree, result: Result[Any], seconds: float, keep_journal: bool
+    ) -> None:
+        if result.status == "paused":
+            await journal.append(PausedRow(run=result.run_id, seconds=seconds))
+        if can_go_on(state_after(result)):
+            return
+        if tree.approvals.waiting or self._history.rows:
+            await uninterrupted(self._services.store.drop_requests(result.run_id))
+        if keep_journal:
+            await journal.append(ended_row(self.order.agent, result))

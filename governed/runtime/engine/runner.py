@@ -1,4 +1,4 @@
-"""One run, root or child, from its first entry in the ledger to its last."""
+"""`Runner`: the driver of one run, root or child, from its first entry in the ledger to its last."""
 
 from __future__ import annotations
 
@@ -6,81 +6,149 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
-from governed.agent import Agent, Result
+from msgspec import Struct, structs
+
+from governed.agent.definition import CompiledAgent
+from governed.agent.loop.logic import perform
 from governed.agent.loop.seam import AgentRun, Origin
-from governed.agent.result import Pause, Status, Stop
-from governed.agent.run_events import Started, ending
-from governed.errors import GovernedError, LedgerError, StateError
-from governed.guard.execution import Fail
+from governed.agent.result import Pause, Result, Status, Stop
+from governed.errors import GovernedError, LedgerError, RefusedError, StateError
+from governed.guard.guard import RunGuard
 from governed.guard.scope import RunScope
-from governed.models.messages import Message
-from governed.runtime.engine.journalled import JournalledEffects
-from governed.runtime.engine.listeners import copy_of
-from governed.runtime.engine.tree import Tree
-from governed.runtime.state.store import Row
+from governed.guard.signals import Fail
+from governed.ledger.records import Follows, Protected, RunFinished, RunResumed, RunStarted
+from governed.models.messages import message_to_data, usage_to_data
+from governed.runtime.engine.journalled import CallJournal, JournalledEffects
+from governed.runtime.engine.live import LiveEffects, Performer
+from governed.runtime.engine.thread_view import Contribution
+from governed.runtime.engine.tree import RunTree
+from governed.runtime.state.rows import ChildBegan, RunEnded
+from governed.runtime.state.run_states import MOVES, RunState, can_go_on, state_after
+from governed.runtime.state.store import Journal
+
+T = TypeVar("T")
 
 
-class Conduct:
-    """`lane` is where in the thread its history is kept, or None if it has none."""
+class Succession(Struct, frozen=True):
+    """What a root run's first entry says of the attempts before it."""
 
-    def __init__(
-        self, tree: Tree, agent: Agent[Any, Any], scope: RunScope, lane: str | None, skill: str | None = None
-    ) -> None:
-        self.effects = JournalledEffects(tree, agent, scope, start_child, skill)
-        self.run = scope.host = AgentRun(agent, scope, self.effects, tree.emit)
-        self._tree, self._agent, self._scope, self._skill = tree, agent, scope, skill
-        self._lane = lane if tree.thread else None
-        if self._lane is not None:
-            self.run.conversation = tree.conversation(self.run, self._lane)
+    previous_manifest: str | None = None
+    attempt: int | None = None
+    follows: Follows | None = None
+    unsettled: list[str] | None = None
 
-    def begin(self, input: Any, fields: Row) -> int:
-        """Record the start. Returns the entry's `seq`."""
-        scope, resumed = self._scope, self._tree.past.runs[self._scope.run_id].began is not None
-        seq = scope.record_start(
-            "run.resumed" if resumed else "run.started", {"code": self._agent._code_digest, **fields}
+
+_FIRST = Succession()
+
+
+class Runner:
+    """Call `begin`, then `open` and `drive`, and always `end`. `lane` is the run's place in the thread, if it has one."""
+
+    def __init__(self, tree: RunTree, agent: CompiledAgent, scope: RunScope, lane: str | None) -> None:
+        self.scope = scope
+        self._tree = tree
+        self._agent = agent
+        self._lane = lane
+        self._state = tree.history.state_of(scope.run_id)
+
+    def begin(self, input: Any, succession: Succession = _FIRST) -> int:
+        """Record the start, with all that deciding again needs besides each call's facts. Returns the entry's `seq`."""
+        scope, shared = self.scope, self.scope.shared
+        kind = RunStarted if self._state is RunState.NEW else RunResumed
+        self._move(RunState.RUNNING)
+        shared.recorder.store_manifest(scope.rulebook.hash, self._agent.manifest.to_json)
+        record = kind(
+            manifest=scope.rulebook.hash,
+            run=scope.run_id,
+            agent=self._agent.name,
+            parent=scope.parent,
+            principal=shared.principal_id,
+            workspace=shared.workspace.root,
+            home=shared.workspace.home,
+            protected=Protected(shared.workspace.unreadable, shared.workspace.unwritable),
+            labels=sorted(shared.tally.labels),
+            sync=shared.recorder.sync,
+            code=self._agent.code_digest,
+            **structs.asdict(succession),
         )
-        if emit := self._tree.emit:
-            parent = scope.parent and scope.parent.get("call", scope.parent["run"])
-            emit(
-                Started(
-                    scope.run_id, scope.manifest.hash, self._agent.name, copy_of(input), scope.thread, parent or None
-                )
-            )
+        seq = shared.recorder.write(record)
+        for extension in self._tree.extensions:
+            extension.run_began(scope, input)
         return seq
 
-    async def drive(self, input: Any) -> Result[Any]:
+    def open(self, journal: Journal, briefing: str = "") -> tuple[AgentRun, RunGuard]:
+        """Stack up the run's effects, from the guard to the journal."""
+        tree, agent, scope = self._tree, self._agent, self.scope
+        observers = [observer for each in tree.extensions if (observer := each.observer(scope))]
+        observers.append(CallJournal(scope.run_id, journal))
+        guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals, observers)
+        live: LiveEffects = Performer(guard, tree.connections)
+        for extension in reversed(tree.extensions):
+            live = extension.wrap(live, agent, scope)
+        past, children = tree.history.runs[scope.run_id], partial(run_child, tree, journal, scope)
+        effects = JournalledEffects(agent, scope, past, journal, live, children)
+        return AgentRun(agent, scope, effects, tree.conversation(agent, self._lane), briefing), guard
+
+    async def drive(self, run: AgentRun, guard: RunGuard, input: Any, skill: str | None) -> Result[Any]:
         """Run the agent's logic to its end, whatever that is. Cancellation alone is raised."""
-        seconds = self._agent._budget.max_seconds
-        timer = asyncio.timeout_at(self._scope.meter.deadline)
+        timer = asyncio.timeout_at(self.scope.meter.deadline)
         try:
             async with timer:
                 try:
-                    output = await self._agent._drive(self.run, input, self._skill)
+                    output = await perform(run, input, skill)
                 finally:
-                    await self.run.settle()
+                    await run.settle()
         except (Exception, Pause, Stop, Fail, BaseExceptionGroup) as raised:
             if timer.expired():
-                return self.result("terminated", reason=f"The run has used up its budget: max_seconds is {seconds:g}.")
+                return self.result("terminated", reason=self.scope.meter.out_of_time().reason)
             return self.stopped_by(raised)
         finally:
-            await self.close_guard()
+            await self.close(guard)
         return self.result("completed", output=output)
 
-    async def close_guard(self) -> None:
-        self.effects.guard._closed = True
-        if self._scope.held:
-            await uninterrupted(self._scope.release())
+    async def close(self, guard: RunGuard) -> None:
+        guard.close()
+        if self.scope.held:
+            await uninterrupted(self.scope.release())
+
+    def contribute(self, run: AgentRun, input: Any, result: Result[Any]) -> Contribution | None:
+        """Add a completed run to the turn."""
+        thread = self._tree.thread
+        if thread is None or self._lane is None or result.status != "completed":
+            return None
+        contribution = thread.contribution_of(run, self._lane, input, result.output)
+        thread.add(contribution)
+        return contribution
+
+    def end(self, result: Result[Any]) -> Result[Any]:
+        """Record the end. The ledger gets only an error's class, since its text may hold anything."""
+        record = RunFinished(
+            manifest=self.scope.rulebook.hash,
+            run=self.scope.run_id,
+            status=result.status,
+            usage=usage_to_data(result.usage),
+            error=type(result.error).__name__ if result.error else None,
+        )
+        try:
+            self.scope.shared.recorder.write(record)
+        except LedgerError as error:
+            if result.status != "failed":
+                result = replace(result, status="failed", reason=error.message, error=error)
+        self._move(state_after(result))
+        for extension in self._tree.extensions:
+            extension.run_ended(result)
+        return result
 
     def stopped_by(self, raised: BaseException) -> Result[Any]:
         while isinstance(raised, BaseExceptionGroup):  # from a task group, where a pause mustn't hide a failure
             raised = min(raised.exceptions, key=lambda each: isinstance(each, Pause))
         if isinstance(raised, Pause):
-            waiting = tuple(self._tree.waiting)
-            return self.result(
-                "paused", approvals=waiting, reason=" ".join(dict.fromkeys(each.reason for each in waiting))
-            )
+            waiting = tuple(self._tree.approvals.waiting)
+            reasons = dict.fromkeys(request.reason for request in waiting)
+            return self.result("paused", approvals=waiting, reason=" ".join(reasons))
         if isinstance(raised, Stop):
             return self.result("terminated", reason=str(raised))
         error = raised.error if isinstance(raised, Fail) else raised
@@ -90,87 +158,76 @@ class Conduct:
         return self.result("failed", reason=reason, error=error)
 
     def result(self, status: Status, **fields: Any) -> Result[Any]:
-        scope = self._scope
-        fields |= {"agent": self._agent.name, "manifest": scope.manifest.hash, "thread": scope.thread}
-        return Result(scope.run_id, status, usage=scope.meter.usage, **fields)
+        scope = self.scope
+        return Result(
+            scope.run_id,
+            status,
+            usage=scope.meter.spent.usage,
+            agent=self._agent.name,
+            manifest=scope.rulebook.hash,
+            thread=scope.shared.thread,
+            **fields,
+        )
 
-    def contribution(self, input: Any, output: Any) -> Row:
-        """What a completed run adds to the thread, as JSON data."""
-        if self._lane is None or self.run.conversation is None:
-            return {}
-        agent, notes, key = self._agent, self.run.conversation.notes, f"{self._lane}/{self._agent.name}"
-        said = self.run.transcript or [
-            self.run.said or agent._input.message(input),
-            Message("assistant", agent._output.text(output)),
-        ]
-        changed = {} if notes == self._tree.notes(key) else {key: notes}
-        return {"lane": self._lane, "messages": [message._to_data() for message in said], "notes": changed}
-
-    def end(self, result: Result[Any]) -> Result[Any]:
-        """Record the end. The ledger gets only an error's class, since its text may hold anything."""
-        fields = {"status": result.status, "usage": result.usage._to_data()}
-        try:
-            self._scope.record(
-                "run.finished", fields | ({"error": type(result.error).__name__} if result.error else {})
-            )
-        except LedgerError as error:
-            if result.status != "failed":
-                result = replace(result, status="failed", reason=error.message, error=error)
-        if emit := self._tree.emit:
-            emit(ending(result))
-        self._scope.host = None  # the last reference that goes round in a circle
-        return result
+    def _move(self, state: RunState) -> None:
+        if state not in MOVES[self._state]:
+            raise RefusedError(f"run {self.scope.run_id} is {self._state}, and can't become {state}")
+        self._state = state
 
 
-def contribute(tree: Tree, row: Row) -> None:
-    if "lane" in row:
-        tree.turn.lanes.setdefault(row["lane"], []).extend(map(Message._from_data, row["messages"]))
-        tree.turn.notes |= row["notes"]
-
-
-def is_interruption(result: Result[Any]) -> bool:
-    """Whether the run stopped for a cause outside itself, and so can be resumed."""
-    return result.status == "paused" or isinstance(result.error, LedgerError | StateError)
-
-
-async def start_child(tree: Tree, agent: Agent[Any, Any], scope: RunScope, input: Any, origin: Origin) -> Result[Any]:
-    input = agent._input.check(input)
-    past, text = tree.past.runs[scope.run_id], agent._input.text(input)
-    if past.began and past.began["input"] != text:
+async def run_child(
+    tree: RunTree, journal: Journal, parent: RunScope, agent: CompiledAgent, input: Any, origin: Origin
+) -> Result[Any]:
+    """A child that pauses or is interrupted takes its parent with it."""
+    scope = tree.child_scope(agent, parent, origin)
+    input = agent.input.check(input)
+    past, text = tree.history.runs[scope.run_id], agent.input.text(input)
+    if past.began and past.began.input != text:
         advice = "Code that starts a child must give it the same input each time that it runs."
-        raise StateError(f"run {tree.root} can't go on: {agent.name} now gets another input", advice)
-    conduct = Conduct(tree, agent, scope, None if origin.ephemeral else agent.name)
-    conduct.run.briefing = origin.briefing
-    if ended := past.ended:
-        output = agent._output.restore(ended["output"], ended.get("member")) if ended["status"] == "completed" else None
-        error = GovernedError(ended["reason"]) if ended["status"] == "failed" else None
-        return conduct.result(ended["status"], output=output, reason=ended["reason"], error=error)
-    conduct.begin(input, {})
+        raise StateError(f"run {tree.history.root} can't go on: {agent.name} now gets another input", advice)
+    runner = Runner(tree, agent, scope, lane=None if origin.ephemeral else agent.name)
+    if past.ended:
+        return _as_it_ended(runner, agent, past.ended)
+
+    run, guard = runner.open(journal, origin.briefing)
+    runner.begin(input)
     try:
-        if tree.journal and not past.began:
-            began = {"kind": "began", "run": scope.run_id, "agent": agent.name, "input": text}
-            await tree.journal.append(began | {"call": origin.call, "ephemeral": origin.ephemeral})
-        result = await conduct.drive(input)
-        if not is_interruption(result):
-            row: Row = {"kind": "ended", "run": scope.run_id, "status": result.status, "reason": result.reason}
-            if result.status == "completed":
-                row |= {"output": agent._output.text(result.output), "member": agent._output.member(result.output)}
-                row |= conduct.contribution(input, result.output)
-            contribute(tree, row)
-            if tree.journal:
-                await tree.journal.append(row)
+        if not past.began:
+            began = ChildBegan(
+                run=scope.run_id, agent=agent.name, input=text, call=origin.call, ephemeral=origin.ephemeral
+            )
+            await journal.append(began)
+        result = await runner.drive(run, guard, input, None)
+        if not can_go_on(state_after(result)):
+            await journal.append(ended_row(agent, result, runner.contribute(run, input, result)))
     except asyncio.CancelledError:
-        conduct.end(conduct.result("cancelled"))
+        runner.end(runner.result("cancelled"))
         raise
     except StateError as error:
-        result = conduct.stopped_by(error)
-    result = conduct.end(result)
-    if is_interruption(result):
+        result = runner.stopped_by(error)
+    result = runner.end(result)
+    if can_go_on(state_after(result)):
         raise result.error or Pause
     return result
 
 
-async def uninterrupted(work: Awaitable[Any]) -> Any:
+def ended_row(agent: CompiledAgent, result: Result[Any], added: Contribution | None = None) -> RunEnded:
+    row = RunEnded(run=result.run_id, status=result.status, reason=result.reason)
+    if result.status == "completed":
+        row = structs.replace(row, output=agent.output.text(result.output), member=agent.output.member(result.output))
+    if added:
+        messages = [message_to_data(message) for message in added.messages]
+        row = structs.replace(row, lane=added.lane, messages=messages, notes=added.notes)
+    return row
+
+
+def _as_it_ended(runner: Runner, agent: CompiledAgent, ended: RunEnded) -> Result[Any]:
+    output = None if ended.output is None else agent.output.restore(ended.output, ended.member)
+    error = GovernedError(ended.reason) if ended.status == "failed" else None
+    return runner.result(ended.status, output=output, reason=ended.reason, error=error)
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
     """For a commit, which happens whether or not anyone waits for it."""
     task = asyncio.ensure_future(work)
     while not task.done():

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Coroutine
+from governed.errors import RefusedError
+
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -21,6 +24,14 @@ class RunScheduler:
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self._queues: dict[ThreadKey, asyncio.Lock] = {}  # which hand over in order of arrival
         self._queued: Counter[ThreadKey] = Counter()
+
+    def launch(self, run_id: str, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        if run_id in self.runs:
+            work.close()
+            raise RefusedError(f"run {run_id} is going on already")
+        task = self.runs[run_id] = asyncio.create_task(work)
+        task.add_done_callback(lambda _: self.runs.pop(run_id))
+        return task
 
     @asynccontextmanager
     async def admitted(self, key: ThreadKey | None) -> AsyncIterator[None]:

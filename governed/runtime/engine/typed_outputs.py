@@ -13,16 +13,18 @@ from pydantic_core import ValidationError, to_json
 
 from governed.agent.typed import alternatives
 from governed.guard.outcome import Outcome
-from governed.tools.declaring import Tool
+from governed.tools.executor import Executor
+from governed.runtime.state.journal_state import PastCall
 
 
 def class_name(output: object) -> str:
     return f"{type(output).__module__}:{type(output).__qualname__}"
 
 
-def with_typed_output(outcome: Outcome, recorded_class: str | None, tools: Mapping[str, Tool]) -> Outcome:
+def typed_outcome(past: PastCall, tools: Mapping[str, Executor]) -> Outcome | None:
     """The output stays JSON data unless some type gives back a value of the recorded class, with the same JSON."""
-    if recorded_class is None:
+    outcome, recorded_class = past.outcome, past.finished and past.finished.output_class
+    if outcome is None or not recorded_class:
         return outcome
     for hint in _possible_types(tools.get(outcome.tool), recorded_class):
         with suppress(Exception):  # the type's own validators may raise anything
@@ -33,12 +35,12 @@ def with_typed_output(outcome: Outcome, recorded_class: str | None, tools: Mappi
     return outcome
 
 
-def _possible_types(tool: Tool | None, recorded_class: str) -> Iterator[Any]:
+def _possible_types(tool: Executor | None, recorded_class: str) -> Iterator[Any]:
     """The annotation comes first, since it alone knows what a list holds. No module is imported on a journal's word."""
     module, _, name = recorded_class.partition(":")
     with suppress(AttributeError, KeyError, NameError, TypeError):  # no annotation, or none that can be read
-        if tool:
-            yield from alternatives(get_type_hints(tool.run, include_extras=True)["return"])
+        if tool and tool.function:
+            yield from alternatives(get_type_hints(tool.function, include_extras=True)["return"])
     with suppress(AttributeError, KeyError):
         yield attrgetter(name)(sys.modules[module])
 

@@ -4,28 +4,36 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
 from weakref import WeakKeyDictionary
 
-from governed.agent import Agent
+from governed.agent.definition import CompiledAgent
 from governed.errors import InputError
 from governed.policy.gather import real, workspace_at
 from governed.policy.paths import Workspace
+from governed.runtime.state.choosing import FOLDER
 
-FOLDER = ".governed"
+PathName = str | os.PathLike[str]
 
 
 class Workspaces:
-    def __init__(self, unreadable: Iterable[str], unwritable: Iterable[str]) -> None:
+    def __init__(self, default: PathName, unreadable: Iterable[str] = (), unwritable: Iterable[str] = ()) -> None:
+        self._default = default
         self._unreadable = [os.path.abspath(FOLDER), *unreadable]
         self._unwritable = list(unwritable)
-        self._last: WeakKeyDictionary[Agent[Any, Any], Workspace] = WeakKeyDictionary()
+        self._last: WeakKeyDictionary[CompiledAgent, Workspace] = WeakKeyDictionary()
 
-    def site(self, agent: Agent[Any, Any], workspace: str | os.PathLike[str]) -> Workspace:
-        folder = real(os.path.expanduser(workspace))
-        if not os.path.isdir(folder):
-            raise InputError(f"the workspace {os.fspath(workspace)} isn't a folder")
-        if (site := self._last.get(agent)) is None or site.root != folder:
-            unreadable = [*self._unreadable, os.path.join(folder, FOLDER)]
-            site = self._last[agent] = workspace_at(folder, unreadable, [*self._unwritable, *agent._own_files])
-        return site
+    def protect(self, file: PathName) -> None:
+        """No tool of a run that starts from now on may write it."""
+        self._unwritable.append(os.path.abspath(file))
+        self._last.clear()
+
+    def for_run(self, agent: CompiledAgent, folder: PathName | None = None) -> Workspace:
+        folder = folder or self._default
+        root = real(os.path.expanduser(folder))
+        if not os.path.isdir(root):
+            raise InputError(f"the workspace {os.fspath(folder)} isn't a folder")
+        workspace = self._last.get(agent)
+        if workspace is None or workspace.root != root:
+            unreadable = [*self._unreadable, os.path.join(root, FOLDER)]
+            workspace = self._last[agent] = workspace_at(root, unreadable, [*self._unwritable, *agent.own_files])
+        return workspace

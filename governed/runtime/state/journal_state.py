@@ -1,159 +1,175 @@
-"""A journal, read: what a run tree had done when it paused or its process died. docs/state.md lists the rows."""
+"""A journal, read: what a run tree had done when it paused or its process died."""
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from hashlib import sha256
 from typing import Any
 
 import orjson
 
-from governed.errors import ModelError, StateError
-from governed.guard.meter import Meter
+from governed.errors import ModelError
+from governed.guard.meter import Spending
 from governed.guard.outcome import Outcome
 from governed.guard.tally import Tally
-from governed.models.model import Reply
-from governed.runtime.engine.typed_outputs import with_typed_output
-from governed.runtime.state.store import VERSION, Row
-from governed.tools.declaring import Tool
+from governed.models.messages import ToolCall, Usage
+from governed.models.model import Reply, reply_from_data
+from governed.policy.verdict import Verdict
+from governed.runtime.state.rows import (
+    AttemptRow,
+    CallFinished,
+    CallRow,
+    CallStarting,
+    CallWaiting,
+    ChildBegan,
+    Computed,
+    Header,
+    ModelFailed,
+    OrphanCall,
+    PausedRow,
+    Replied,
+    Row,
+    RunEnded,
+    damaged,
+)
+from governed.runtime.state.run_states import RunState
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class PastCall:
     id: str
     tool: str
     fingerprint: str
-    verdict: str = "allow"  # its first, before any approval
+    verdict: Verdict = Verdict.ALLOW  # its first, before any approval
     started: bool = False
-    labels_met: frozenset[str] = frozenset()  # as the tool worked
+    finished: CallFinished | None = None
     outcome: Outcome | None = None  # whose output is JSON data
-    output_class: str | None = None  # of what the tool returned
 
-    def typed_outcome(self, tools: Mapping[str, Tool]) -> Outcome | None:
-        return self.outcome and with_typed_output(self.outcome, self.output_class, tools)
+    def after(self, row: CallRow) -> PastCall:
+        verdict, started = self.verdict, self.started or isinstance(row, CallStarting)
+        if isinstance(row, CallWaiting) and not started:
+            verdict = Verdict.ASK
+        elif isinstance(row, CallWaiting):
+            verdict = Verdict.ALLOW
+        elif isinstance(row, CallFinished):
+            verdict = Verdict.ASK if row.asked else row.outcome.verdict
+            return PastCall(self.id, self.tool, self.fingerprint, verdict, started, row, row.outcome.restored())
+        return PastCall(self.id, self.tool, self.fingerprint, verdict, started)
 
 
 @dataclass(slots=True)
 class PastRun:
     """Each reply and call is taken out as the run comes to it again."""
 
-    began: Row | None = None
-    ended: Row | None = None
+    began: Header | ChildBegan | None = None
+    ended: RunEnded | None = None
     replies: deque[Reply | ModelError] = field(default_factory=deque)
     values: dict[str, Any] = field(default_factory=dict)
     calls: dict[str, PastCall] = field(default_factory=dict)
 
-    def take(self, fingerprints: Sequence[str]) -> list[PastCall | None]:
-        """The record of each call, found by its fingerprint, since a function's calls may come in another order."""
-        if not self.calls:
-            return [None] * len(fingerprints)
-        found = []
-        for fingerprint in fingerprints:
-            match = next((each for each in self.calls.values() if each.fingerprint == fingerprint), None)
-            found.append(match and self.calls.pop(match.id))
-        return found
+    def add(self, row: Row) -> None:
+        match row:
+            case Header() | ChildBegan():
+                self.began = row
+            case RunEnded():
+                self.ended = row
+            case Replied():
+                self.replies.append(reply_from_data(row.reply))
+            case ModelFailed():
+                self.replies.append(ModelError(row.error))
+            case Computed():
+                self.values[row.name] = row.value
+            case CallRow():
+                before = self.calls.get(row.call) or PastCall(row.call, row.tool, row.fingerprint)
+                self.calls[row.call] = before.after(row)
+
+    def take(self, fingerprint: str) -> PastCall | None:
+        """A call is found by its fingerprint, since a function's calls may come in another order."""
+        for call in self.calls.values():
+            if call.fingerprint == fingerprint:
+                return self.calls.pop(call.id)
+        return None
 
 
 class JournalState:
-    def __init__(self, run: str) -> None:
-        """That of a new run, which is empty."""
-        self.root = run
-        self.rows: list[Row] = []
+    """That of a new run has no rows."""
+
+    def __init__(self, root: str, rows: Sequence[Row] = ()) -> None:
+        self.root = root
+        self.rows = rows
         self.runs: defaultdict[str, PastRun] = defaultdict(PastRun)
-        self.tally = Tally()
-        self.manifest = ""  # the hash that it last ran under
-        self.seconds = 0.0  # spent running
-
-    @classmethod
-    def read(cls, run: str, rows: Sequence[Row]) -> JournalState:
-        past = cls(run)
-        for number, row in enumerate(rows or [{}], 1):
+        for number, row in enumerate(rows, 1):
             try:
-                past.add(row)
-            except (LookupError, TypeError, ValueError, ArithmeticError) as error:
-                raise StateError(f"the journal of run {run} is damaged at line {number}: {error!r}") from None
-        return past
+                if isinstance(row, Header) != (number == 1):
+                    raise ValueError("the header must come first")
+                self.runs[row.run].add(row)
+            except (LookupError, TypeError, ValueError) as error:
+                raise damaged(root, number, error) from None
 
     @property
-    def header(self) -> Row:
-        return self.rows[0]
+    def header(self) -> Header:
+        if not self.rows or not isinstance(first := self.rows[0], Header):
+            raise damaged(self.root, 1, ValueError("the header is missing"))
+        return first
 
     @property
-    def ledger(self) -> str | None:
-        """The folder that it last wrote to."""
-        return next((row["ledger"] for row in reversed(self.rows) if "ledger" in row), None)
-
-    def add(self, row: Row) -> None:
-        run = self.runs[row["run"]]
-        if (row["kind"] == "header") == bool(self.rows):
-            raise ValueError("the header must come first")
-        self.rows.append(row)
-        match row["kind"]:
-            case "header":
-                if row["version"] != VERSION:
-                    raise StateError(f"a newer release wrote the journal of run {row['run']}", "Upgrade Governed.")
-                run.began, self.manifest = row, row["manifest"]
-                self.tally.labels = frozenset(row["labels"])
-            case "resumed":
-                self.manifest = row["manifest"]
-            case "paused":
-                self.seconds += row["seconds"]
-            case "began":
-                run.began = row
-            case "ended":
-                run.ended = row
-            case "reply":
-                run.replies.append(Reply._from_data(row["reply"]))
-            case "unanswered":
-                run.replies.append(ModelError(row["error"]))
-            case "value":
-                run.values[row["name"]] = row["value"]
-            case "orphan":
-                self._count(row)
-                if row["doubtful"]:
-                    self.tally.unknown.add(row["digest"])
-            case "waiting" | "starting" | "finished":
-                self._add_call(run, row)
-            case kind:
-                raise ValueError(f"unknown row {kind}")
-
-    def restore(self, run: str, meter: Meter) -> None:
-        """Give a run's meter what it and its descendants had spent. Each run above restores its own."""
+    def attempts(self) -> list[tuple[AttemptRow, list[Row]]]:
+        """Each stretch in one process: its first row, and all its rows."""
+        found: list[tuple[AttemptRow, list[Row]]] = []
         for row in self.rows:
-            if row["run"] == run or row["run"].startswith((f"{run}.", f"{run}-")):
-                if row["kind"] == "reply":
-                    meter.usage += Reply._from_data(row["reply"]).usage
-                meter.spent["max_steps"] += row["kind"] in ("reply", "unanswered")
-                meter.spent["max_tool_calls"] += row["kind"] in ("starting", "orphan")
-        meter.spent["max_tokens"] = meter.usage.total_tokens
+            if isinstance(row, AttemptRow):
+                found.append((row, []))
+            found[-1][1].append(row)
+        return found
 
-    def _add_call(self, run: PastRun, row: Row) -> None:
-        call = run.calls.setdefault(row["call"], PastCall(row["call"], row["tool"], row["fingerprint"]))
-        if row["kind"] == "waiting":
-            call.verdict = "allow" if call.started else "ask"
-        elif row["kind"] == "starting":
-            call.started = True
-            self._count(row)
-        elif row["kind"] == "finished":
-            call.outcome = outcome = Outcome._from_data(row["outcome"])
-            call.output_class = row.get("output_class")
-            call.verdict, call.labels_met = "ask" if row["asked"] else outcome.verdict, frozenset(row["labels"])
-            self.tally.labels |= call.labels_met
-            self.tally.trust_result(outcome)
-            if outcome.status == "unknown":
-                self.tally.unknown.add(row["digest"])
+    @property
+    def last_attempt(self) -> AttemptRow:
+        return self.attempts[-1][0] if self.rows else self.header
 
-    def _count(self, row: Row) -> None:
-        self.tally.take(row["tool"], {name: Decimal(each) for name, each in row["amounts"].items()}, row["labels"])
+    def state_of(self, run: str) -> RunState:
+        """For the holder of the journal, who knows that nobody else is running it."""
+        past = self.runs[run]
+        if past.ended:
+            return RunState(past.ended.status)
+        if past.began is None:
+            return RunState.NEW
+        return RunState.PAUSED if isinstance(self.rows[-1], PausedRow) else RunState.INTERRUPTED
+
+    def tally(self) -> Tally:
+        """What the tree's calls had added up to."""
+        tally = Tally()
+        for row in self.rows:
+            if isinstance(row, Header):
+                tally.take_on(row.labels)
+            if isinstance(row, CallStarting | OrphanCall):
+                tally.count(row.tool, row.amounts, row.labels)
+            if isinstance(row, OrphanCall) and row.doubtful:
+                tally.doubt(row.digest)
+            if isinstance(row, CallFinished):
+                tally.take_on(row.labels)
+                tally.trust_result(row.outcome.restored())
+                if row.outcome.status == "unknown":
+                    tally.doubt(row.digest)
+        return tally
+
+    def spending_of(self, run: str) -> Spending:
+        """What a run and its descendants had spent. Each run above works out its own."""
+        rows = [row for row in self.rows if row.run == run or row.run.startswith((f"{run}.", f"{run}-"))]
+        usages = (reply_from_data(row.reply).usage for row in rows if isinstance(row, Replied))
+        return Spending(
+            steps=sum(isinstance(row, Replied | ModelFailed) for row in rows),
+            tool_calls=sum(isinstance(row, CallStarting | OrphanCall) for row in rows),
+            usage=sum(usages, Usage()),
+            seconds=sum(row.seconds for row in rows if isinstance(row, PausedRow)),
+        )
 
 
-def fingerprint(name: object, arguments: object) -> str:
+def fingerprint(call: ToolCall) -> str:
     """Tells whether a resumed run asks for the same thing again."""
     try:
-        data = orjson.dumps([name, arguments], repr, orjson.OPT_SORT_KEYS)
+        data = orjson.dumps([call.name, call.arguments], repr, orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
-        data = ascii(name).encode()  # the guard refuses such arguments, whatever they are
+        data = ascii(call.name).encode()  # the guard refuses such arguments, whatever they are
     return sha256(data).hexdigest()[:32]

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+from governed.models.messages import message_from_data, message_to_data
+from governed.policy.principal import Principal
+from governed.runtime.state.encoding import VERSION, encode
+from governed.runtime.state.rows import Header, Row
+
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import orjson
 from pydantic_core import to_jsonable_python
@@ -19,8 +25,6 @@ from governed.guard.approvals import Approval, ApprovalRequest
 from governed.memory.vector import VectorStore
 from governed.models.messages import Message
 
-VERSION = 1  # of every stored form
-Row = dict[str, Any]
 ThreadKey = tuple[str, str]  # the owner's id, or "" for no principal, and the thread's name
 ROOT_ID = re.compile(r"[0-9a-f]{8,64}")
 
@@ -29,7 +33,7 @@ class Unavailable(StateError):
     """A server is out of reach, or the run has moved to another process. Trying again later may work."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Turn:
     """What one run added to a thread. An erased turn keeps its place and its labels, and nothing else."""
 
@@ -39,7 +43,7 @@ class Turn:
     labels: Sequence[str] = ()
 
     def content(self) -> bytes:
-        lanes = {name: [message._to_data() for message in lane] for name, lane in self.lanes.items()}
+        lanes = {name: [message_to_data(message) for message in lane] for name, lane in self.lanes.items()}
         return encode({"version": VERSION, "lanes": lanes, "notes": self.notes})
 
     @classmethod
@@ -50,7 +54,7 @@ class Turn:
         data = json.loads(content)
         if data["version"] != VERSION:
             raise ValueError("a newer release wrote it")
-        lanes = {name: [*map(Message._from_data, lane)] for name, lane in data["lanes"].items()}
+        lanes = {name: [*map(message_from_data, lane)] for name, lane in data["lanes"].items()}
         return cls(run, lanes, data["notes"], labels)
 
 
@@ -64,7 +68,10 @@ class Journal(Protocol):
         """Give up the right, and either make the rows durable or delete them."""
 
 
+@runtime_checkable
 class Store(Protocol):
+    """Give one to `Runtime(state=...)`, which closes it. It must work again after that, and from any event loop."""
+
     shared: bool  # between machines, none of which can read another's ledger
 
     @property
@@ -73,7 +80,7 @@ class Store(Protocol):
     def secrets(self) -> list[str]:
         """The paths that no tool may read or write."""
 
-    async def create_journal(self, header: Row) -> Journal: ...
+    async def create_journal(self, header: Header) -> Journal: ...
 
     async def claim_journal(self, run: str) -> tuple[Journal, list[Row]]:
         """Raises `InputError` if there is none, and `RefusedError` if a living process holds it."""
@@ -133,20 +140,6 @@ def thread_digest(key: ThreadKey) -> str:
     return sha256(json.dumps(key).encode()).hexdigest()
 
 
-def place_in(header: Row) -> tuple[str, str | None, int]:
-    """A run's owner, its thread, and how many turns came before it."""
-    owner = header["principal"]["id"] if header["principal"] else ""
-    return owner, header["thread"], header["turns"]
-
-
-def read_row(run: str, number: int, content: bytes) -> Row:
-    try:
-        row: Row = json.loads(content)
-    except (ValueError, RecursionError):
-        raise StateError(f"the journal of run {run} is damaged at line {number}") from None
-    return row
-
-
 def read_turn(thread: str, run: str, content: bytes | str | None, labels: Sequence[str]) -> Turn:
     """`labels` may be JSON text."""
     try:
@@ -160,20 +153,22 @@ def read_requests(root: str | None, rows: Iterable[Any]) -> list[tuple[ApprovalR
     found = []
     for call, request, answer in rows:
         try:
-            found.append((ApprovalRequest(**json.loads(request)), answer and Approval._from_data(json.loads(answer))))
+            found.append((ApprovalRequest(**json.loads(request)), answer and _decode_answer(answer)))
         except (ValueError, LookupError, TypeError) as error:
             if root:  # in a listing, one run's damage doesn't hide the others; resuming that run reports it
                 raise StateError(f"the approval {call} of run {root} can't be read: {error}") from None
     return found
 
 
-def encode(data: Mapping[str, Any]) -> bytes:
-    """One line of JSON. A call that the guard will refuse may hold what orjson won't write."""
-    try:
-        return orjson.dumps(data, _plain)
-    except orjson.JSONEncodeError:
-        return json.dumps(data, default=_plain, skipkeys=True).encode()
+def encode_request(request: ApprovalRequest) -> bytes:
+    return encode(asdict(request))
 
 
-def _plain(value: object) -> Any:
-    return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value, fallback=str, bytes_mode="base64")
+def encode_answer(approval: Approval) -> bytes:
+    return encode(asdict(approval))
+
+
+def _decode_answer(content: bytes | str) -> Approval:
+    data = json.loads(content)
+    by = data["by"] if isinstance(data["by"], str) else Principal(**data["by"])
+    return Approval(data["approved"], by, data["reason"], data["_note"])

@@ -19,7 +19,9 @@ from asyncpg import Connection
 from governed.errors import StateError
 from governed.runtime.state.postgres.migrations import migrate
 from governed.runtime.state.postgres.url import DatabaseUrl
-from governed.runtime.state.store import Unavailable
+from governed.runtime.state.store import Unavailable, encode_answer, encode_request
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
@@ -48,7 +50,7 @@ class Database:
     @property
     def was_reached(self) -> bool:
         """Until it was, a failure is more likely a wrong URL than an outage."""
-        return self._linked()._pool is not None
+        return self._linked().was_reached
 
     async def do(self, work: Work[T]) -> T:
         """The work is finished even if its caller is cancelled."""
@@ -96,10 +98,14 @@ class _Session:
         self._address = address
         self._opening = asyncio.Lock()
         self._failure: Exception | None = None  # of the last try to connect
-        self._witness: Connection | None = None  # holds the session's lock
+        self._lifeline: Connection | None = None  # holds the session's lock
         self._pool: asyncpg.Pool | None = None
         self._keeper: asyncio.Task[None] | None = None
         threading.Thread(target=self._serve, name="governed-postgres", daemon=True).start()
+
+    @property
+    def was_reached(self) -> bool:
+        return self._pool is not None
 
     async def do(self, work: Work[T]) -> T:
         try:
@@ -116,9 +122,9 @@ class _Session:
             await asyncio.wait(others, timeout=STATEMENT_SECONDS)
         if self._pool:
             self._pool.terminate()
-        if self._witness:
+        if self._lifeline:
             with suppress(*_FAILURES):
-                await self._witness.close(timeout=1)
+                await self._lifeline.close(timeout=1)
 
     def _serve(self) -> None:
         self.loop.run_forever()
@@ -130,8 +136,8 @@ class _Session:
             if queued and self._failure:  # or each caller would wait out a timeout of its own, one after another
                 raise self._failure
             try:
-                if self._witness is None or self._witness.is_closed():
-                    self._witness = await self._connect_witness()
+                if self._lifeline is None or self._lifeline.is_closed():
+                    self._lifeline = await self._connect_lifeline()
             except Exception as error:
                 self._failure = error
                 raise
@@ -153,31 +159,31 @@ class _Session:
         except ValueError as error:  # an option in the URL
             raise self._explained(error) from None
 
-    async def _connect_witness(self) -> Connection:
+    async def _connect_lifeline(self) -> Connection:
         """It takes the same lock each time, so that the holds which nobody took meanwhile stand again."""
-        witness = await self._connect()
+        lifeline = await self._connect()
         try:
-            await witness.execute(f"SET idle_session_timeout = '{SILENT_SECONDS}s'")
-            await witness.execute("SELECT pg_advisory_lock($1)", self.session)
-            await migrate(witness)
+            await lifeline.execute(f"SET idle_session_timeout = '{SILENT_SECONDS}s'")
+            await lifeline.execute("SELECT pg_advisory_lock($1)", self.session)
+            await migrate(lifeline)
         except BaseException:
-            witness.terminate()
+            lifeline.terminate()
             raise
-        return witness
+        return lifeline
 
     async def _keep(self) -> None:
         while True:
             await asyncio.sleep(_PING_SECONDS)
             try:
                 await self._open()
-                assert self._witness
-                await self._witness.execute("SELECT", timeout=SILENT_SECONDS)
+                assert self._lifeline
+                await self._lifeline.execute("SELECT", timeout=SILENT_SECONDS)
                 while self.owed:
                     await self.do(lambda connection: connection.execute(*self.owed[0]))
                     self.owed.pop(0)
             except _FAILURES:
-                if self._witness:
-                    self._witness.terminate()
+                if self._lifeline:
+                    self._lifeline.terminate()
             except StateError:
                 continue
 

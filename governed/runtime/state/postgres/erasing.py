@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from collections.abc import Collection
 
 from asyncpg import Connection
 
 from governed.errors import RefusedError
 from governed.runtime.state.postgres.holds import is_held
-from governed.runtime.state.store import read_turn
+from governed.runtime.state.store import encode_answer, encode_request, read_turn
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 _FIRST_ERASED = """WITH erased AS (
     SELECT owner, thread, min(number) AS number FROM governed.turns
@@ -32,8 +36,8 @@ async def erase(connection: Connection, runs: Collection[str], principal: str | 
         raise RefusedError(f"{held} is still going on", "Erase once it has ended.")
     for thread, run, content in await connection.fetch(_SAME_THREAD, runs):
         if (turn := read_turn(thread, run, content, ())).notes:
-            turn.notes = {}
-            await connection.execute("UPDATE governed.turns SET content = $2 WHERE run = $1", run, turn.content())
+            content = replace(turn, notes={}).content()
+            await connection.execute("UPDATE governed.turns SET content = $2 WHERE run = $1", run, content)
     for statement, *values in (
         ("DELETE FROM governed.journals WHERE run = ANY($1)", affected),
         ("DELETE FROM governed.jobs WHERE run = ANY($1)", affected),

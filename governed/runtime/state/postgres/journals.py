@@ -9,7 +9,9 @@ from itertools import count
 from governed.errors import RefusedError, StateError
 from governed.runtime.state.postgres.database import Database
 from governed.runtime.state.postgres.holds import IF_HELD, Hold
-from governed.runtime.state.store import Row, Unavailable, check_root_id, encode, place_in, read_row
+from governed.runtime.state.store import Unavailable, check_root_id, encode_answer, encode_request
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 OUTCOME_SECONDS = 30  # how long a call's outcome waits for the database; once it is lost, the call is `unknown`
 
@@ -45,14 +47,16 @@ class PostgresJournal:
         return [*rows.values()]
 
     async def append(self, row: Row) -> None:
-        is_outcome = row["kind"] == "finished"
+        is_outcome = isinstance(row, CallFinished)
         if self._failure and not is_outcome:  # nothing may follow from a row that was lost
             raise self._failure
-        values: list[object] = [self._run, next(self._numbers), encode(row)]
-        if is_header := row["kind"] == "header":
-            values += place_in(row)
+        values: list[object] = [self._run, next(self._numbers), encode_row(row)]
+        statement = _APPEND
+        if isinstance(row, Header):
+            statement = _BEGIN
+            values += [row.owner, row.thread, row.turns]
         try:
-            await self.write(_BEGIN if is_header else _APPEND, *values, patience=OUTCOME_SECONDS if is_outcome else 0)
+            await self.write(statement, *values, patience=OUTCOME_SECONDS if is_outcome else 0)
         except StateError as error:
             self._failure = error
             raise
@@ -79,4 +83,4 @@ class PostgresJournal:
 async def read_rows(server: Database, run: str) -> dict[int, Row]:
     query = "SELECT number, content FROM governed.rows WHERE run = $1 ORDER BY number"
     rows = await server.rows(query, check_root_id(run))
-    return {number: read_row(run, number, content) for number, content in rows}
+    return {number: decode_row(run, number, content) for number, content in rows}

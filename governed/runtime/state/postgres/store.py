@@ -16,18 +16,9 @@ from governed.runtime.state.postgres.holds import Hold
 from governed.runtime.state.postgres.journals import PostgresJournal, read_rows
 from governed.runtime.state.postgres.url import DatabaseUrl
 from governed.runtime.state.postgres.vectors import PostgresVectors
-from governed.runtime.state.store import (
-    Journal,
-    Row,
-    ThreadKey,
-    Turn,
-    check_root_id,
-    encode,
-    no_journal,
-    read_requests,
-    read_turn,
-    thread_digest,
-)
+from governed.runtime.state.store import Journal, ThreadKey, Turn, check_root_id, encode_answer, encode_request, no_journal, read_requests, read_turn, thread_digest
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 
 class PostgresStore:
@@ -40,8 +31,8 @@ class PostgresStore:
     def secrets(self) -> list[str]:
         return self.server.address.secret_files()
 
-    async def create_journal(self, header: Row) -> Journal:
-        journal = PostgresJournal(self.server, header["run"])
+    async def create_journal(self, header: Header) -> Journal:
+        journal = PostgresJournal(self.server, header.run)
         await journal.take()
         try:
             await journal.append(header)
@@ -97,7 +88,7 @@ class PostgresStore:
         statement = """INSERT INTO governed.approvals (call, root, requester, digest, request)
                        VALUES ($1, $2, $3, $4, $5) ON CONFLICT (call) DO UPDATE SET number = excluded.number,
                        root = $2, requester = $3, digest = $4, request = $5, answer = NULL, signalled = false"""
-        content = encode(request._to_data())
+        content = encode_request(request)
         await self.server.rows(statement, request.call, root, request.requester, request.arguments_digest, content)
 
     async def requests(self, root: str | None = None) -> list[tuple[ApprovalRequest, Approval | None]]:
@@ -107,7 +98,7 @@ class PostgresStore:
     async def put_answer(self, request: ApprovalRequest, approval: Approval) -> bool:
         statement = """UPDATE governed.approvals SET answer = $3
                        WHERE call = $1 AND digest = $2 AND answer IS NULL RETURNING true"""
-        content = encode(approval._to_data())
+        content = encode_answer(approval)
         return bool(await self.server.rows(statement, request.call, request.arguments_digest, content))
 
     async def take_request(self, call: str) -> bool:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from governed.errors import StateError
-from governed.runtime.state.store import VERSION
+from governed.runtime.state.store import encode_answer, encode_request
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 if TYPE_CHECKING:
     from sqlite3 import Connection

@@ -10,9 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from governed.errors import RefusedError, StateError
-from governed.formats.durable_files import sync_folder
+from governed.formats.durable_files import sync_data, sync_folder
 from governed.runtime.state.sqlite.claims import claim, discard
-from governed.runtime.state.store import ROOT_ID, Row, check_root_id, encode, no_journal, place_in, read_row
+from governed.runtime.state.store import ROOT_ID, check_root_id, encode_answer, encode_request, no_journal
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 
 class JournalFile:
@@ -24,7 +26,7 @@ class JournalFile:
     async def append(self, row: Row) -> None:
         if self._broken:  # another row would bury the torn one
             raise StateError(f"{self._path} can't be written", "Check the disk, then resume the run.")
-        line = encode(row) + b"\n"
+        line = encode_row(row) + b"\n"
         try:
             while line:
                 line = line[os.write(self._descriptor, line) :]
@@ -42,7 +44,7 @@ class JournalFile:
 
     def _close_durably(self) -> None:
         try:
-            os.fsync(self._descriptor)
+            sync_data(self._descriptor)
             sync_folder(Path(self._path).parent)
         finally:
             os.close(self._descriptor)
@@ -52,8 +54,8 @@ class JournalFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    async def create(self, header: Row) -> JournalFile:
-        path = self._path(header["run"])
+    async def create(self, header: Header) -> JournalFile:
+        path = self._path(header.run)
         with explained(path):
             descriptor = claim(path, os.O_CREAT | os.O_EXCL)
         if descriptor is None:
@@ -89,8 +91,9 @@ class JournalFolder:
 
     def place_of(self, run: str) -> tuple[str, str | None, int]:
         """Its owner, its thread, and how many turns came before it. Empty if the header can't be read."""
-        with suppress(OSError, ValueError, LookupError, TypeError), open(self._path(run), "rb") as stream:
-            return place_in(json.loads(stream.readline()))
+        with suppress(OSError, StateError), open(self._path(run), "rb") as stream:
+            if isinstance(header := decode_row(run, 1, stream.readline()), Header):
+                return header.owner, header.thread, header.turns
         return "", None, 0
 
     def erase(self, runs: Collection[str]) -> None:
@@ -128,4 +131,4 @@ def explained(path: object) -> Iterator[None]:
 
 
 def _rows(run: str, data: bytes) -> list[Row]:
-    return [read_row(run, number, line) for number, line in enumerate(data.split(b"\n")[:-1], 1)]
+    return [decode_row(run, number, line) for number, line in enumerate(data.split(b"\n")[:-1], 1)]

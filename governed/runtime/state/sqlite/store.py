@@ -15,7 +15,9 @@ from governed.runtime.state.sqlite.claims import claim, discard
 from governed.runtime.state.sqlite.database import Database
 from governed.runtime.state.sqlite.journals import JournalFolder, explained
 from governed.runtime.state.sqlite.vectors import SqliteVectors
-from governed.runtime.state.store import Journal, Row, ThreadKey, Turn, encode, read_requests, read_turn, thread_digest
+from governed.runtime.state.store import Journal, ThreadKey, Turn, encode_answer, encode_request, read_requests, read_turn, thread_digest
+from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
+from governed.runtime.state.encoding import VERSION
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -34,7 +36,7 @@ class SqliteStore:
     def secrets(self) -> list[str]:
         return [str(self.folder)]
 
-    async def create_journal(self, header: Row) -> Journal:
+    async def create_journal(self, header: Header) -> Journal:
         self._make_folders()
         return await self._journals.create(header)
 
@@ -77,7 +79,7 @@ class SqliteStore:
         return await self._database.transact(add)
 
     async def put_request(self, root: str, request: ApprovalRequest) -> None:
-        row = request.call, root, request.requester, request.arguments_digest, encode(request._to_data()).decode()
+        row = request.call, root, request.requester, request.arguments_digest, encode_request(request).decode()
         await self._database.change("INSERT OR REPLACE INTO approvals VALUES (?, ?, ?, ?, ?, NULL)", row)
 
     async def requests(self, root: str | None = None) -> list[tuple[ApprovalRequest, Approval | None]]:
@@ -85,7 +87,7 @@ class SqliteStore:
         return read_requests(root, await self._database.select(query, [root] if root else []))
 
     async def put_answer(self, request: ApprovalRequest, approval: Approval) -> bool:
-        row = encode(approval._to_data()).decode(), request.call, request.arguments_digest
+        row = encode_answer(approval).decode(), request.call, request.arguments_digest
         return await self._database.change(
             "UPDATE approvals SET answer = ? WHERE call = ? AND digest = ? AND answer IS NULL", row
         )

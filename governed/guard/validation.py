@@ -1,4 +1,4 @@
-"""One call on its way through the guard, and the forms that its arguments take."""
+"""Step 2, and the forms that a call's arguments take: as sent, as validated, and as bytes for a digest."""
 
 from __future__ import annotations
 
@@ -19,47 +19,24 @@ from governed.guard.outcome import Outcome
 from governed.policy.decide import DENY, Decision
 from governed.policy.facts import CallFacts
 from governed.policy.rules import Rules
-from governed.tools.declaring import Tool
+from governed.tools.executor import Executor
 from governed.tools.signature import InvalidArguments
 
-INVALID = "The arguments aren't valid"
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
-@dataclass(slots=True)
-class Ticket:
-    id: str
-    rules: Rules
-    sent: object = None  # the arguments, before any check
-    executor: Tool = field(init=False)
-    validated: dict[str, Any] = field(init=False)  # after step 3
-    arguments: dict[str, Any] = field(init=False)  # after step 4: with paths resolved, as the executor gets them
-    facts: CallFacts = field(init=False)
-    decision: Decision = field(init=False)
-    outcome: Outcome = field(init=False)
-    amounts: Mapping[str, Decimal] = field(init=False)  # what it adds to each total
-    digest: str = ""
-    substitute: Substitute | None = None
-    interrupted: bool = False  # an earlier process started this very call, and recorded no outcome
-    asked: bool = False  # the policy wanted approval for it
-    labels_met: frozenset[str] = frozenset()  # those that the tool took on as it worked
-    owes_outcome: bool = False  # allowed, and `tool.finished` isn't written yet
-    started: bool = False
-
-
-def validated(executor: Tool, arguments: object) -> dict[str, Any]:
+def validated(executor: Executor, arguments: object) -> dict[str, Any]:
     try:
-        return executor._validate(parse_arguments(arguments))
+        return executor.validate(parse_arguments(arguments))
     except InvalidArguments:
         raise
     except Exception as error:  # a validator of the tool's own
-        raise InvalidArguments(
-            f"{type(error).__name__}: {error}", f"a validator raised {type(error).__name__}"
-        ) from None
+        name = type(error).__name__
+        raise InvalidArguments(f"{name}: {error}", f"a validator raised {name}") from None
 
 
 def invalid(cause: object) -> Decision:
-    return Decision(DENY, "arguments", f"{INVALID}: {cause}.")
+    return Decision(DENY, "arguments", f"The arguments aren't valid: {cause}.")
 
 
 def parse_arguments(given: object) -> Mapping[str, Any]:
@@ -84,6 +61,12 @@ def serialised(arguments: Mapping[str, Any]) -> bytes:
     except orjson.JSONEncodeError:
         raise InvalidArguments("a value has no JSON form, or is an integer past 64 bits") from None
     _check_size(len(data))
+    return data
+
+
+def as_data(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy as JSON data, for an interceptor or an approver."""
+    data: dict[str, Any] = orjson.loads(serialised(arguments))
     return data
 
 

@@ -1,0 +1,77 @@
+"""Brings a journal and the ledger into agreement after a crash.
+
+The ledger is flushed before a tool starts and the journal isn't, so after a power cut the ledger may know of calls that
+the journal has lost. Those still count, and are never repeated unasked.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+
+from governed.ledger.recorder import Recorder
+from governed.ledger.records import ToolDecided, ToolEnded, records_about
+from governed.policy.arguments import added
+from governed.policy.facts import Value
+from governed.policy.verdict import Verdict
+from governed.runtime.state.journal_state import JournalState
+from governed.runtime.state.rows import CallStarting, OrphanCall
+from governed.runtime.state.store import Journal
+
+
+@cache
+def boot_id() -> str:
+    """While it stays the same, the system has lost no write. Empty where it can't be known."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
+
+
+async def reconciled(history: JournalState, journal: Journal, recorder: Recorder) -> JournalState:
+    """Give each decision its outcome, and count those that the journal never heard of."""
+    orphans, outcomes = await asyncio.to_thread(_differences, history)
+    for row in orphans:
+        await journal.append(row)
+    for record in outcomes:
+        recorder.write(record)
+    return JournalState(history.root, [*history.rows, *orphans])
+
+
+def _differences(history: JournalState) -> tuple[list[OrphanCall], list[ToolEnded]]:
+    """The rows that the journal lacks, and the entries that the ledger lacks."""
+    attempt, rows = history.attempts[-1]
+    is_whole = bool(boot_id()) and attempt.boot == boot_id()
+    calls = [row for row in rows if isinstance(row, CallStarting | OrphanCall)]
+    known = {row.seq for row in calls}
+    started = {row.seq for row in calls if isinstance(row, CallStarting) or row.doubtful}
+    orphans = []
+    unfinished: dict[str, ToolEnded] = {}
+    for seq, record in records_about(Path(attempt.ledger), history.root, attempt.seq):
+        if isinstance(record, ToolEnded):
+            unfinished.pop(record.call, None)
+        elif isinstance(record, ToolDecided) and record.verdict is Verdict.ALLOW and record.hop is None:
+            status = "not_run" if is_whole and seq not in started else "unknown"
+            unfinished[record.call] = ToolEnded(manifest=record.manifest, run=record.run, call=record.call, status=status)
+            if seq not in known:
+                orphans.append(_orphan(seq, record, doubtful=not is_whole))
+    return orphans, list(unfinished.values())
+
+
+def _orphan(seq: int, record: ToolDecided, doubtful: bool) -> OrphanCall:
+    amounts = {}
+    for name in record.facts.totals:
+        numbers = [Value(Decimal(each.number)) for each in record.facts.values[name] if each.number is not None]
+        amounts[name] = added(Decimal(0), numbers)
+    return OrphanCall(
+        run=record.run,
+        call=record.call,
+        tool=record.tool,
+        seq=seq,
+        amounts=amounts,
+        labels=[*(record.labels or ())],
+        digest=record.arguments_digest or "",
+        doubtful=doubtful,
+    )
