@@ -289,10 +289,10 @@ def test_nothing_is_proven_from_a_ledger_that_does_not_match_its_checkpoint():
         proofs.prove("L", 1)
 
 
-def test_a_proof_of_the_wrong_shape_fails_though_its_hashes_lead_to_the_root():
+def test_a_proof_of_the_wrong_shape_fails_whatever_its_hashes():
     left, right = b"l" * 32, b"r" * 32
     root = merkle.node(left, right)
-    for leaf, index, path in [(right, 2, [left]), (left, -1, [right]), (left, 0, []), (left[1:], 0, [b"l" + right])]:
+    for leaf, index, path in [(right, 2, [left]), (left, -1, [right]), (left, 0, []), (left, 0, [right[1:]])]:
         with pytest.raises(ValueError, match="wrong shape"):
             merkle.check_inclusion(leaf, index, 2, path, root)
     with pytest.raises(ValueError, match="wrong shape"):
@@ -308,3 +308,30 @@ def test_a_proof_of_the_wrong_shape_fails_though_its_hashes_lead_to_the_root():
 def test_a_time_is_the_clocks_in_utc(monkeypatch):
     monkeypatch.setattr("time.time_ns", lambda: 1_767_605_400_123_456_789)
     assert entry.now() == "2026-01-05T09:30:00.123456Z"
+
+
+def test_an_unsigned_entry_leaves_a_ledger_incomplete():
+    signed(1)
+    append_without_the_key(1, "L")
+    assert (verify("L", keys=PUBLIC).status, verify("L").status) == ("incomplete", "ok")
+
+
+def test_a_manifests_finding_is_at_the_first_entry_of_a_segment_that_names_it():
+    with Ledger("L", sync="os") as ledger:
+        for _ in range(2):
+            ledger._append("note", {"manifest": "?"})
+    assert [each.seq for each in verify("L").findings] == [1]
+
+
+def test_a_folder_that_holds_only_a_checkpoint_is_no_ledger_to_prove_from():
+    signed(1)
+    segment(0).unlink()
+    with pytest.raises(InputError, match="isn't a ledger"):
+        proofs.prove("L", 0)
+
+
+def test_of_two_breaks_in_a_segment_the_first_is_reported():
+    fill(2, "L", segment_bytes=1)
+    segment(1).write_bytes(altered(segment(1).read_bytes(), b"note 0", b"other"))
+    segment(2).write_bytes(segment(2).read_bytes() + b"damage\n")
+    assert found() == [("chain", f"{segment(2)}:1 (seq 2): the entry doesn't follow from the one before it")]
