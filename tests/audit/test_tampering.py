@@ -58,7 +58,7 @@ def forge_a_verdict_and_chain_again():
 
 
 def sign_with(key):
-    assert cli("ledger", "seal", "--key", key).exit_code == 0
+    assert cli("ledger", "seal", LEDGER, "--key", key).exit_code == 0
 
 
 def chain_again_and_sign_with_another_key():

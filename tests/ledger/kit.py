@@ -11,6 +11,7 @@ from governed.ledger.segments import segments
 from tests.kit import LEDGER
 
 KEY, PUBLIC = "signing.key", "signing.key.pub"
+HARMLESS = "worker.started"  # a type of entry that `audit` knows, and takes nothing from
 
 
 def make_key(file=KEY):
@@ -22,14 +23,14 @@ def make_key(file=KEY):
 def fill(count, folder=LEDGER, **options):
     with Ledger(folder, sync="os", **options) as ledger:
         for number in range(count):
-            ledger._append("note", {"text": f"note {number}"})
+            ledger._append(HARMLESS, {"text": f"note {number}"})
 
 
 def append_without_the_key(count, folder=LEDGER):
     """As anyone can who may write to the folder."""
     for number in range(count):
         last = json.loads(lines_of(folder)[-1])
-        line, _ = entry.encode(last["seq"] + 1, last["hash"], "note", {"text": f"forged {number}"})
+        line, _ = entry.encode(last["seq"] + 1, last["hash"], HARMLESS, {"text": f"forged {number}"})
         with open(segments(Path(folder))[-1], "ab") as stream:
             stream.write(line)
 

@@ -14,7 +14,7 @@ from governed.ledger import sealing, verify
 from governed.ledger.lock import FolderLock
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
-from tests.ledger.kit import KEY, PUBLIC, fill, lines_of, make_key, put_lines
+from tests.ledger.kit import HARMLESS, KEY, PUBLIC, fill, lines_of, make_key, put_lines
 from tests.ledger.test_chain import altered
 from tests.ledger.test_sealing import CHECKPOINT, Vault
 
@@ -113,7 +113,7 @@ def test_blank_bytes_at_the_end_are_no_torn_line():
     fill(1)
     FIRST.write_bytes(FIRST.read_bytes() + b"  ")
     fill(1)
-    assert verify(LEDGER).ok and [each["type"] for each in entries()] == ["ledger.created", "note", "note"]
+    assert verify(LEDGER).ok and [each["type"] for each in entries()] == ["ledger.created", HARMLESS, HARMLESS]
 
 
 def test_a_write_that_fails_halfway_raises_and_leaves_no_piece(monkeypatch):
