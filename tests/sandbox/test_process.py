@@ -3,7 +3,7 @@
 import pytest
 
 from governed import Policy
-from governed.policy.gather import site_at
+from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
 from governed.policy.policy import granting
 from governed.sandbox.machine import NotStarted
@@ -14,7 +14,7 @@ from tests.kit import write
 
 def sandbox(policy, settings=None):
     layers = (Layer("policy", granting(Policy.from_dict(policy)._data)),)
-    return Sandbox(layers, site_at("."), terms_of(settings or {}))
+    return Sandbox(layers, workspace_at("."), terms_of(settings or {}))
 
 
 async def test_a_long_lived_program_talks_over_pipes_and_reads_only_what_is_granted():
