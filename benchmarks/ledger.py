@@ -20,6 +20,8 @@ import orjson
 
 from governed import Agent, Ledger, Principal, Runtime, ScriptedModel, ToolCall
 from governed.formats.notes import SigningKey
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import PayloadErased, record_of
 
 GOVERNED = [sys.executable, "-m", "governed_cli", "ledger"]
 
@@ -38,7 +40,7 @@ def grow(folder, size):
         for number in range(1, -(-size // len(run))):
             copy = template.replace(first.encode(), os.urandom(8).hex().encode()).replace(b"u-0", b"u-%d" % number)
             for entry in orjson.loads(copy):
-                ledger._append(entry.pop("type"), entry)
+                recorder_of(ledger).write(record_of(entry))
 
 
 def megabytes(group):
@@ -77,7 +79,7 @@ def time_verifying(size):
 def time_opening():
     def append_one(folder):
         with Ledger(folder, key="key") as ledger:
-            ledger._append("note", {})
+            recorder_of(ledger).write(PayloadErased(runs=[], principal=None))
 
     rounds = [(timed(append_one, "small"), timed(append_one, "large")) for _ in range(30)]
     small, large = (1000 * min(each) for each in zip(*rounds, strict=True))

@@ -6,11 +6,14 @@ They help an editor. Governed's own readers are what decide, and tests/test_sche
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from governed.manifest import shape
+import msgspec
+
+from governed.ledger.records import Record
+from governed.manifest.spec import AgentSpec
 from governed.models.providers.presets import PRESETS
 from governed.policy.arguments import MARKS
 from governed.policy.policy_file import EFFECTS
@@ -193,27 +196,27 @@ AGENT = {
 }
 AGENT_PARTS = {**POLICY_PARTS, "policy": record(**POLICY), "model": MODEL, "tool": TOOL}
 
-JSON_TYPES = {str: "string", int: "integer", bool: "boolean", dict: "object", list: "array"}
+
+def described(kind: Any) -> tuple[Schema, dict[str, Schema]]:
+    """The schema of a record, or of a union of them, and the parts that it refers to."""
+    (schema,), parts = msgspec.json.schema_components([kind])
+    for part in parts.values():
+        part.pop("description", None)  # a docstring is for readers of the source
+    return schema, parts
 
 
-def of_shape(declared: Any) -> Schema:
-    """From the notation of `governed.manifest.shape`."""
-    if declared is shape.LAYER:
-        return ref("layer")
-    if declared is shape.MANIFEST:
-        return {"$ref": "#"}
-    if isinstance(declared, list):
-        return {"type": "array", "items": of_shape(declared[0])}
-    if isinstance(declared, tuple):
-        return {"type": [JSON_TYPES[each] for each in declared]}
-    if not isinstance(declared, Mapping):
-        return {"type": JSON_TYPES[declared]}
-    return {
-        "type": "object",
-        "required": [key for key in declared if key[-1] not in "?*"],
-        "properties": {key.rstrip("?"): of_shape(inner) for key, inner in declared.items() if key != "*"},
-        "additionalProperties": of_shape(declared["*"]) if "*" in declared else False,
-    }
+def manifest() -> tuple[Schema, dict[str, Schema]]:
+    """A manifest is refused if it has a field that no record has."""
+    schema, parts = described(AgentSpec)
+    return schema, {name: part | {"additionalProperties": False} for name, part in parts.items()}
+
+
+def ledger_entry() -> tuple[Schema, dict[str, Schema]]:
+    """A record, with its place in the chain. Readers ignore the fields that they don't know."""
+    schema, parts = described(Record)
+    digest = {"type": "string", "pattern": "^[0-9a-f]{64}$"}
+    chained = {"seq": COUNT, "prev": digest, "time": {"type": "string"}, "mac": {"type": "string"}, "hash": digest}
+    return {"required": ["seq", "prev", "time", "hash"], "properties": chained, "anyOf": schema["anyOf"]}, parts
 
 
 def documents() -> dict[str, str]:
@@ -225,11 +228,13 @@ def documents() -> dict[str, str]:
         "ceiling": (record(["version"], **CEILING), POLICY_PARTS),
         "trust": (record(["version"], **TRUST), {}),
         "principals": (record(["version", "principals"], **HEAD, principals=PRINCIPALS), {}),
-        "manifest": (of_shape(shape.AGENT), {**RULE_PARTS, "layer": record(**SECTIONS)}),
+        "manifest": manifest(),
+        "ledger-entry": ledger_entry(),
     }
     texts = {}
     for kind, (schema, parts) in schemas.items():
-        head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"Governed {kind} file"}
+        title = "Governed ledger entry" if kind == "ledger-entry" else f"Governed {kind} file"
+        head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title}
         texts[f"{kind}.schema.json"] = json.dumps(head | schema | ({"$defs": parts} if parts else {}), indent=2) + "\n"
     return texts
 

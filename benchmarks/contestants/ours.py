@@ -7,6 +7,9 @@ from unittest.mock import patch
 from contestants import arguments, granted_folders, notes_read
 from governed import Agent, Budget, Ledger, ProviderModel, ReadPath, Runtime, ScriptedModel, ToolCall, tool
 from governed.ledger import writer
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import record_of
+from governed.manifest.manifest import rulebook_of
 from governed.policy.decide import ALLOW, decide
 from governed.policy.facts import CallFacts, PathFact
 from governed.policy.paths import Workspace
@@ -43,7 +46,7 @@ async def flushes(calls, at_once):
 
 def decider(folders):
     policy = {"filesystem": {"read": [f"{folder}**" for folder in folders]}}
-    rules = Agent("reader", policy=policy, tools=[read_note]).manifest()._rules("default", "read_note")
+    rules = rulebook_of(Agent("reader", policy=policy, tools=[read_note]).manifest()).rules("default", "read_note")
     site = Workspace("/srv/app", "/home/app", ["/srv/app/.governed/state"])
     return lambda path: decide(rules, CallFacts(site, (PathFact("path", "read", path, path),))).verdict is ALLOW
 
@@ -58,5 +61,5 @@ def appender():
     asyncio.run(one_call())
     ledger = Ledger("ledger", sync="os")
     decided = next(entry for entry in ledger.entries() if entry["type"] == "tool.decided")
-    fields = {key: value for key, value in decided.items() if key not in ("seq", "prev", "time", "type", "hash")}
-    return lambda number: ledger._append("tool.decided", fields)
+    recorder, record = recorder_of(ledger), record_of(decided)
+    return lambda number: recorder.write(record)

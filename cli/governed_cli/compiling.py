@@ -12,11 +12,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import msgspec
+
 from governed.errors import GovernedError, InputError
 from governed.formats import strict_json
 from governed.formats.node import Place
 from governed.formats.text import read_text
 from governed.manifest import Manifest
+from governed.manifest.manifest import manifest_from_data, rulebook_of
+
+
+class SourceMap(msgspec.Struct, frozen=True):
+    """Where each rule was written, which no manifest holds."""
+
+    layers: dict[str, dict[str, Place]]
+    children: dict[str, SourceMap]
 
 
 def compile_apart(agent: str, profile: str | None) -> Manifest:
@@ -32,16 +42,20 @@ def compile_apart(agent: str, profile: str | None) -> Manifest:
             data = strict_json.loads(read_text(answer, "MANIFEST_BYTES"))
             if "error" in data:
                 raise InputError(*map(str, data["error"]))
-            manifest = Manifest._from_data(data["manifest"], agent)
-            for each, sources in zip(manifest._walk(), data["sources"], strict=True):
-                each._sources = {layer: _places(places) for layer, places in sources.items()}
-        except (ValueError, LookupError, TypeError, AttributeError):
+            manifest = manifest_from_data(data["manifest"], agent)
+            return _with_sources(manifest, msgspec.convert(data["sources"], SourceMap))
+        except (ValueError, LookupError, TypeError, msgspec.ValidationError):
             raise InputError(f"{agent} didn't compile: its process gave no manifest") from None
-    return manifest
 
 
-def _places(stored: dict[str, Any]) -> dict[str, Place]:
-    return {rule: Place(str(file), int(line)) for rule, (file, line) in stored.items()}
+def _source_map(manifest: Manifest) -> SourceMap:
+    children = {name: _source_map(child) for name, child in manifest.children.items()}
+    return SourceMap(dict(rulebook_of(manifest).sources), children)
+
+
+def _with_sources(manifest: Manifest, sources: SourceMap) -> Manifest:
+    children = {name: _with_sources(child, sources.children[name]) for name, child in manifest.children.items()}
+    return Manifest(rulebook_of(manifest).data, children, sources.layers)
 
 
 def _answer(agent: str, profile: str | None = None) -> dict[str, Any]:
@@ -51,11 +65,7 @@ def _answer(agent: str, profile: str | None = None) -> dict[str, Any]:
         manifest = load_agent(agent, profile).manifest()
     except GovernedError as error:
         return {"error": [error.message, error.advice]}
-    sources = [
-        {layer: {rule: (at.file, at.line) for rule, at in places.items()} for layer, places in each._sources.items()}
-        for each in manifest._walk()
-    ]
-    return {"manifest": manifest._data, "sources": sources}
+    return {"manifest": manifest.to_dict(), "sources": msgspec.to_builtins(_source_map(manifest))}
 
 
 if __name__ == "__main__":

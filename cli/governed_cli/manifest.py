@@ -44,7 +44,9 @@ def generate(agent: str, profile: str | None, output: str, form: str | None) -> 
     loaded = load_agent(agent, profile)
     compiled = loaded.manifest()
     as_yaml = form == "yaml" or (form is None and output.endswith((".yaml", ".yml")))
-    text = compiled._to_yaml() if as_yaml else compiled.to_json()
+    from governed.manifest.manifest import yaml_of
+
+    text = yaml_of(compiled) if as_yaml else compiled.to_json()
     if output == "-":
         click.echo(text.encode(), nl=False)
         return

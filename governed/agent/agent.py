@@ -31,7 +31,7 @@ from governed.guard.interceptors import Interceptors, Points, ProceedWith, Subst
 from governed.manifest import Manifest
 from governed.memory.memory import Memory
 from governed.models.model import Model
-from governed.policy.policy import Policy
+from governed.policy.policy import Policy, written
 from governed.sandbox.settings import read_settings
 from governed.tools import schema
 from governed.tools.context import Context
@@ -213,7 +213,9 @@ class Agent(Generic[In, Out]):
         """All that defines it and its children."""
         policies = [*self._policies, *(policy for skill in self._skills.values() for policy in skill._policies)]
         policies += [policy for each in self._tools for policy in policies_of(each.policy)]
-        files = defining_files.files_of([*self._definition, *self._code(), *(policy._file for policy in policies)])
+        files = defining_files.files_of(
+            [*self._definition, *self._code(), *(written(policy).file for policy in policies)]
+        )
         return {defining_files.PACKAGE, *defining_files.with_bytecode(files)}.union(
             *(c._own_files for c in self._children.values())
         )

@@ -18,6 +18,7 @@ from governed.ledger.checkpoints import Keys, PathName
 from governed.ledger.entry import root_of
 from governed.ledger.findings import Status, describe_adoption, worst
 from governed.ledger.several import verify_together
+from governed.manifest.manifest import rulebook_of
 
 Observer = Callable[[Placed, RecordedRun | None, str], None]
 
@@ -31,7 +32,7 @@ _CHECKED: tuple[str, ...] = (
     "worker.seen",
 )
 _CHECKED += ("model.called", "tool.late")
-_UNCHECKED: tuple[str, ...] = ("run.intercepted", "run.planned", "payload.erased", "worker.started")
+_UNCHECKED: tuple[str, ...] = ("run.intercepted", "run.planned", "run.handoff", "payload.erased", "worker.started")
 _UNCHECKED += ("ledger.created", "ledger.keyed", "ledger.adopted", "ledger.recovered", "ledger.pruned")
 
 
@@ -158,7 +159,7 @@ class Auditor:
         elif entry["manifest"] != run.manifest.hash:
             raise Fault("run", f"the entry names another manifest than run {entry['run']} started under")
         elif kind == "model.called":
-            if entry["endpoint"] not in {each["endpoint"] for each in run.manifest._data["models"]}:
+            if entry["endpoint"] not in {each["endpoint"] for each in rulebook_of(run.manifest).data["models"]}:
                 raise Fault("model", f"a model was asked at {quoted(entry['endpoint'])}, which isn't in the manifest")
         elif kind == "approval.decided":
             self.result.approvals += 1

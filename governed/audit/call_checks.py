@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from decimal import Decimal
+
+from msgspec import convert
+from msgspec.structs import replace
 
 from governed.audit.entry_stream import Entry, Placed
 from governed.audit.queries import recorded_arguments
@@ -11,9 +13,10 @@ from governed.audit.recorded_runs import Fault, RecordedCall, RecordedRun, Recor
 from governed.errors import InputError
 from governed.formats.notes import Note, VerifierKey
 from governed.ledger.entry import root_of
+from governed.manifest.manifest import rulebook_of
 from governed.policy.arguments import added
 from governed.policy.decide import Decision, decide, decide_connection, not_granted
-from governed.policy.facts import CallFacts
+from governed.policy.facts import CallFacts, FactsRecord
 from governed.policy.layer import approvals_of
 from governed.policy.rules import Rules
 
@@ -25,8 +28,8 @@ _OWN_RULES = ("budget.", "limits.", "error", "unavailable")
 def check_decision(placed: Placed, run: RecordedRun, tree: RecordedTree) -> str:
     """Returns "recomputed", or "attested" if some of it rests on the guard's word. Raises `Fault`."""
     entry = placed.entry
-    rules = run.manifest._rules(entry["skill"], entry["tool"], run.inherited)
-    recorded = CallFacts.from_record(entry["facts"], run.workspace)
+    rules = rulebook_of(run.manifest).rules(entry["skill"], entry["tool"], run.inherited)
+    recorded = CallFacts.from_record(convert(entry["facts"], FactsRecord), run.workspace)
     if "hop" in entry and rules.sandbox:
         return _check_connection(entry, rules, recorded, tree)
     if "hop" in entry:
@@ -50,7 +53,7 @@ def check_decision(placed: Placed, run: RecordedRun, tree: RecordedTree) -> str:
     for name in ("calls", "totals", "labels"):
         if getattr(recorded, name) != getattr(facts, name):
             raise Fault("facts", f"the {name} recorded for {rules.tool} aren't what the earlier entries add up to")
-    most = tree.runs[root_of(entry["run"])].manifest._data["budget"].get("max_tool_calls")
+    most = rulebook_of(tree.runs[root_of(entry["run"])].manifest).data["budget"].get("max_tool_calls")
     if entry["verdict"] == "allow" and most is not None and tree.counts.total() > most:
         raise Fault("verdict", f"{rules.tool} was allowed after the run had used up its tool calls ({most})")
     if call.allowed and entry["verdict"] != "deny":

@@ -11,6 +11,7 @@ from functools import lru_cache
 from governed.audit.entry_stream import Entry, Placed, StoredManifests
 from governed.ledger.entry import root_of
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.facts import CallFacts
 from governed.policy.layer import Layer
 from governed.policy.paths import Workspace
@@ -120,7 +121,7 @@ def _inherited(tree: RecordedTree, manifest: Manifest, parent: Entry) -> tuple[L
         raise Fault("run", f"the parent run {parent['run']} never started")
     if above.manifest.children.get(manifest.name) != manifest:
         raise Fault("run", f"{manifest.name} isn't a child that its parent's manifest declares")
-    return above.inherited + above.manifest._layers(parent["skill"], parent.get("tool"))
+    return above.inherited + rulebook_of(above.manifest).layers(parent["skill"], parent.get("tool"))
 
 
 _workspace = lru_cache(maxsize=256)(Workspace)

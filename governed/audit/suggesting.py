@@ -23,6 +23,7 @@ from governed.errors import InputError, LedgerError, suggest
 from governed.ledger.checkpoints import PathName
 from governed.ledger.several import verify_together
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.layer import Layer
 from governed.policy.network import PORTS, Address, UrlRule, UrlSet
 from governed.policy.paths import PathPattern, PathSet, Workspace
@@ -97,7 +98,7 @@ def suggest_policy(folders: Iterable[PathName], agent: str | None = None) -> Sug
 
 def _narrowed(use: _Use) -> Suggestion:
     manifest = use.manifest
-    if not (layers := manifest._layers()):
+    if not (layers := rulebook_of(manifest).layers()):
         raise InputError(f"{manifest.name} has no policy of its own", "Name one of its children with --agent.")
     used, policy = _used_grants(use, layers[0]), deepcopy(dict(layers[0].data))
     unused, notes = [], []
@@ -106,7 +107,7 @@ def _narrowed(use: _Use) -> Suggestion:
         if key in owner and not (use.confined and section):
             unused += [f"{rule} {grant}" for grant in owner[key] if not used[rule, grant]]
             owner[key] = sorted({each for grant in owner[key] for each in _fewest(grant, used[rule, grant])})
-    unused += [f"tool {name}" for name in sorted(manifest._data["tools"].keys() - use.tools)]
+    unused += [f"tool {name}" for name in sorted(rulebook_of(manifest).data["tools"].keys() - use.tools)]
     if use.confined:
         notes.append("File and network grants are unchanged, since a ledger doesn't show what a process opened.")
     if len(layers) > 1:

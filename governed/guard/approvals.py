@@ -10,7 +10,7 @@ from typing import Any
 from governed.errors import InputError
 from governed.formats.notes import Note, Signer, VerifierKey
 from governed.policy.arguments import spelled
-from governed.policy.layer import Layer, approval_seconds, approvals_of
+from governed.policy.layer import Layer, approval_terms
 from governed.policy.principal import Principal
 
 
@@ -108,12 +108,8 @@ class ApprovalRequest:
 
 def terms_of(layers: Sequence[Layer]) -> dict[str, Any]:
     """What the layers ask of an approval."""
-    sections = approvals_of(layers)
-    return {
-        "expires": time.time() + approval_seconds(layers),
-        "required": [section["by"] for section in sections if "by" in section],
-        "keys": sections[0].get("keys", []),
-    }
+    terms = approval_terms(layers)
+    return {"expires": time.time() + terms.seconds, "required": terms.required, "keys": terms.keys}
 
 
 def _has(approver: Principal, wanted: Mapping[str, Iterable[str]]) -> bool:

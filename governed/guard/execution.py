@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from governed.errors import LedgerError, StateError, ToolError
 from governed.guard.records import record_decision, record_outcome
 from governed.guard.scope import RunScope
 from governed.guard.ticket import Ticket
+from governed.ledger.ledger import recorder_of
 from governed.policy.decide import Decision, decide, decide_connection, decide_path, flow_inside
 from governed.policy.facts import CallFacts, PathFact, UrlFact
 from governed.policy.gather import resolve
@@ -59,8 +61,8 @@ class Execution:
             return record_outcome(scope, ticket)
         context = scope.context(self.rules.skill, ticket.id)
         context._permit = self
-        seconds = self.rules.spec.get("timeout")
-        timer = asyncio.timeout(seconds and float(seconds))
+        seconds = self.rules.spec.timeout
+        timer = asyncio.timeout(None if seconds is None else float(seconds))
         token = on_late.set(self._record_late)
         failure, unanswered = "", False
         doubt = "the call was stopped before it ended, and may or may not have taken effect."
@@ -116,14 +118,14 @@ class Execution:
         facts = replace(original, urls=(), values=values, approved=False, repeats_unknown=False)
         try:
             address, url = Address.parse(url)
-            facts.urls = (UrlFact(argument, method, address),)
+            facts = replace(facts, urls=(UrlFact(argument, method, address),))
         except ValueError as error:
-            facts.unusable = f"The URL can't be used: {error}."
+            facts = replace(facts, unusable=f"The URL can't be used: {error}.")
         self._hops += 1
         decision, _ = record_decision(self._scope, self._ticket, 7, decide(self.rules, facts), facts, self._hops)
         if decision.verdict is not Verdict.ALLOW:
             raise ToolError(f"The response was a redirect, which wasn't followed. {decision.reason}")
-        await self._scope.ledger._durable()
+        await recorder_of(self._scope.ledger).durable()
         self.public_only = decision.public_only
         return url
 
@@ -145,7 +147,7 @@ class Execution:
         decision, _ = record_decision(
             self._scope, self._ticket, 7, decide_connection(self.rules, facts), facts, self._hops
         )
-        await self._scope.ledger._durable()
+        await recorder_of(self._scope.ledger).durable()
         return decision
 
     def _record_late(self, failed: bool) -> None:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 import orjson
+from msgspec import structs
 
 from governed.errors import InputError, LedgerError
 from governed.guard.approvals import Approval, ApprovalRequest, terms_of
@@ -27,6 +28,8 @@ from governed.guard.records import record_approval, record_decision, record_outc
 from governed.guard.scope import RunScope
 from governed.guard.tally import amounts_of
 from governed.guard.ticket import Ticket, invalid, parse_arguments, serialised, validated
+from governed.ledger.ledger import recorder_of
+from governed.manifest.manifest import rulebook_of
 from governed.models.messages import ToolCall
 from governed.policy.decide import ALLOW, ASK, DENY, Decision, decide, not_granted
 from governed.policy.facts import CallFacts, salted
@@ -80,7 +83,7 @@ class Guard:
         self, tool: str, arguments: Mapping[str, Any] | str | None = None, *, skill: str | None = None
     ) -> Outcome:
         """Check, record and perhaps run one call. A denial is an outcome; only a failure to record is raised."""
-        skill = self._scope.manifest._skill_for(tool, skill or self._skill)
+        skill = rulebook_of(self._scope.manifest).skill_for(tool, skill or self._skill)
         self._count += 1
         call = ToolCall(tool, {} if arguments is None else arguments)
         return (await self._call_all(skill, [(f"{self.run_id}-{self._count}", call)]))[0]
@@ -96,11 +99,13 @@ class Guard:
         try:
             for call_id, call in calls:
                 self._supervisor.requested(call_id, call)
-                ticket = Ticket(call_id, scope.manifest._rules(skill, str(call.name), scope.inherited), call.arguments)
+                ticket = Ticket(
+                    call_id, rulebook_of(scope.manifest).rules(skill, str(call.name), scope.inherited), call.arguments
+                )
                 ticket.interrupted = call_id in interrupted
                 tickets.append(ticket)
                 await self._admit(ticket, call)
-            await scope.ledger._durable()
+            await recorder_of(scope.ledger).durable()
             if len(tickets) == 1:
                 await self._settle(tickets[0])
             else:  # one call's failure doesn't abandon the others halfway
@@ -116,7 +121,7 @@ class Guard:
 
     async def _rehearse(self, skill: str, call_id: str, call: ToolCall, approved: bool) -> Outcome:
         """Steps 1 to 5 alone, for a replay. Gives the verdict before approval, and counts a call that was approved."""
-        ticket = Ticket(call_id, self._scope.manifest._rules(skill, str(call.name), self._scope.inherited))
+        ticket = Ticket(call_id, rulebook_of(self._scope.manifest).rules(skill, str(call.name), self._scope.inherited))
         await self._admit(ticket, call)
         outcome = ticket.outcome
         if outcome.verdict is ASK and approved:
@@ -178,11 +183,13 @@ class Guard:
             shape = ticket.executor._shape
             facts, ticket.arguments = gather(rules, ticket.validated, scope.site, scope.principal, tally.sources, shape)
             ticket.facts, ticket.digest = facts, self._digest(ticket, ticket.arguments)
-            tally.inform(rules, facts)
+            facts = tally.inform(rules, facts)
             if ticket.interrupted:
                 tally.unknown.add(ticket.digest)
-            facts.repeats_unknown = ticket.digest in tally.unknown and not rules.spec["idempotent"]
-            facts.approved = ticket.digest == approved_digest
+            repeats = ticket.digest in tally.unknown and not rules.spec.idempotent
+            ticket.facts = facts = structs.replace(
+                facts, repeats_unknown=repeats, approved=ticket.digest == approved_digest
+            )
             decision = decide(rules, facts)
         except InvalidArguments as error:
             stage, facts, decision = 2, None, invalid(error)
@@ -260,7 +267,7 @@ class Guard:
             record_approval(scope, asked, approval, "approve" if approval.approved else "reject", how)
             if approval.approved:
                 self._decide(ticket, 6, approved_digest=request.arguments_digest)
-                await scope.ledger._durable()
+                await recorder_of(scope.ledger).durable()
                 return True
             refusal = f"A person rejected this call. {approval.reason}".strip()
         if ticket.facts.repeats_unknown:

@@ -30,5 +30,5 @@ def preview(
     except InvalidArguments as error:
         return invalid(error)
     facts, _ = gather(rules, values, site, principal, tally.sources, tools[rules.tool]._shape)
-    tally.inform(rules, facts)
+    facts = tally.inform(rules, facts)
     return decide(rules, facts)

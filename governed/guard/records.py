@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-import orjson
+import msgspec
 
 from governed import limits
 from governed.formats.text import inert
@@ -15,6 +15,7 @@ from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
 from governed.guard.ticket import Ticket, serialised
 from governed.ledger.entry import EntryTooLarge
+from governed.ledger.ledger import recorder_of
 from governed.policy.decide import Decision
 from governed.policy.facts import CallFacts, salted
 from governed.policy.verdict import Verdict
@@ -33,7 +34,7 @@ def record_decision(
         "verdict": decision.verdict,
         "rule": decision.rule,
         "reason": decision.reason,
-        "enforcement": rules.spec.get("enforcement"),
+        "enforcement": rules.enforcement,
         "facts": facts.record(scope.salt, rules.recorded) if facts else {},
     }
     if ticket.digest:
@@ -42,7 +43,7 @@ def record_decision(
         fields["labels"] = sorted(decision.labels)
     if hop:
         fields["hop"] = hop
-    elif scope.ledger._payloads:
+    elif recorder_of(scope.ledger).keeps_payloads:
         fields["payload_digest"] = _keep_payload(scope, ticket, "arguments", _arguments_text(ticket))
     try:
         return decision, scope.record("tool.decided", fields)
@@ -50,7 +51,7 @@ def record_decision(
         reason = f"The record of this call {limits.over('LEDGER_LINE_BYTES')}."
         decision = Decision(Verdict.DENY, "limits.LEDGER_LINE_BYTES", reason)
         fields.pop("labels", None)
-        fields["facts_digest"] = salted(scope.salt, orjson.dumps(fields["facts"]))
+        fields["facts_digest"] = salted(scope.salt, msgspec.json.encode(fields["facts"]))
         fields |= {"verdict": decision.verdict, "rule": decision.rule, "reason": reason, "facts": {}}
         return decision, scope.record("tool.decided", fields)
 
@@ -63,7 +64,7 @@ def record_outcome(scope: RunScope, ticket: Ticket, labels: Iterable[str] = (), 
         fields["labels"] = sorted(labels)
     if error:
         fields["error"] = error
-    if scope.ledger._payloads and ticket.started:
+    if recorder_of(scope.ledger).keeps_payloads and ticket.started:
         fields["payload_digest"] = _keep_payload(scope, ticket, "result", outcome.text)
     ticket.owes_outcome = False
     scope.record("tool.finished", fields)
@@ -83,7 +84,9 @@ def record_approval(scope: RunScope, request: ApprovalRequest, approval: Approva
 
 def _keep_payload(scope: RunScope, ticket: Ticket, name: str, text: str) -> str:
     payload = {"call": ticket.id, "salt": scope.salt.hex(), name: text}
-    return scope.ledger._keep_payload(scope.run_id, scope.principal.id if scope.principal else None, payload)
+    return recorder_of(scope.ledger).keep_payload(
+        scope.run_id, scope.principal.id if scope.principal else None, payload
+    )
 
 
 def _arguments_text(ticket: Ticket) -> str:

@@ -12,6 +12,8 @@ from typing import Any, Protocol
 from governed.guard.meter import Meter
 from governed.guard.tally import Tally
 from governed.ledger import Ledger
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import record_of
 from governed.manifest import Manifest
 from governed.policy.layer import Layer
 from governed.policy.paths import Workspace
@@ -45,11 +47,13 @@ class RunScope:
     salt: bytes = field(default_factory=lambda: os.urandom(16), repr=False)
 
     def record(self, kind: str, fields: Mapping[str, Any]) -> int:
-        return self.ledger._append(kind, {"manifest": self.manifest.hash, "run": self.run_id, **fields})
+        return recorder_of(self.ledger).write(
+            record_of({"type": kind, "manifest": self.manifest.hash, "run": self.run_id, **fields})
+        )
 
     def record_start(self, kind: str, fields: Mapping[str, Any]) -> int:
         """`run.started` or `run.resumed`, with all that deciding again needs besides each call's facts."""
-        self.ledger._store_manifest(self.manifest.hash, self.manifest.to_json)
+        recorder_of(self.ledger).store_manifest(self.manifest.hash, self.manifest.to_json)
         site = self.site
         return self.record(
             kind,

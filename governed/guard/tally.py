@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from governed.guard.outcome import Outcome
 from governed.policy.arguments import USER, added
 from governed.policy.facts import CallFacts, Value
@@ -24,11 +26,9 @@ class Tally:
     sources: dict[str, list[str]] = field(default_factory=dict)  # the texts that `from:` may trust
     unknown: set[str] = field(default_factory=set)  # digests of calls that may or may not have taken effect
 
-    def inform(self, rules: Rules, facts: CallFacts) -> None:
-        facts.calls = self.calls.get(rules.tool, 0)
-        facts.labels = self.labels
-        if rules.totalled:
-            facts.totals = {name: self.totals.get((rules.tool, name), _ZERO) for name in rules.totalled}
+    def inform(self, rules: Rules, facts: CallFacts) -> CallFacts:
+        totals = {name: self.totals.get((rules.tool, name), _ZERO) for name in rules.totalled}
+        return replace(facts, calls=self.calls.get(rules.tool, 0), labels=self.labels, totals=totals)
 
     def take(self, tool: str, amounts: Mapping[str, Decimal], labels: Iterable[str]) -> None:
         """Count a call that is going ahead."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
@@ -29,10 +29,13 @@ class EntryTooLarge(LedgerError):
 
 
 def encode(
-    seq: int, prev: str, kind: str, fields: Mapping[str, Any], mark: Callable[[bytes], bytes] | None = None
+    seq: int, prev: str, kind: str, record: bytes, mark: Callable[[bytes], bytes] | None = None
 ) -> tuple[bytes, str]:
-    """The line, with its newline, and its hash. `mark` adds a last field that depends on all the others."""
-    body = orjson.dumps({"seq": seq, "prev": prev, "time": now(), "type": kind, **fields})[:-1]
+    """The line, with its newline, and its hash.
+
+    `record` is a JSON object that begins with `type`. `mark` adds a last field that depends on all the others.
+    """
+    body = b'{"seq":%d,"prev":"%b","time":"%b",%b' % (seq, prev.encode(), now().encode(), record[1:-1])
     if mark:
         body = mark(body)
     if len(body) + SUFFIX_BYTES > limits.LEDGER_LINE_BYTES:

@@ -6,6 +6,7 @@ import filecmp
 import os
 import shutil
 from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from governed.errors import InputError, LedgerError
@@ -16,21 +17,22 @@ from governed.ledger.authorship import refuse_if_signed
 from governed.ledger.chain import Walk
 from governed.ledger.checkpoints import Checkpoint, LedgerStart, pruned_path
 from governed.ledger.folder_lock import FolderLock
-from governed.ledger.ledger import Ledger
 from governed.ledger.merkle import subtrees
 from governed.ledger.payloads import payload_path, runs_of
+from governed.ledger.recorder import Recorder
+from governed.ledger.records import LedgerPruned, PayloadErased
 from governed.ledger.segments import ledger_segments, lines, segments, tail
 from governed.ledger.verifying import verify
 
 _RUNS_IN_AN_ENTRY = 10_000
 
 
-def prune(ledger: Ledger, before: str, archive: Path | None) -> range:
+def prune(recorder: Recorder, before: str, archive: Path | None) -> range:
     """Remove the segments that end before a time, first copying them to `archive`. Returns the `seq`s removed.
 
     Each segment that could come to be the first gets its record before any goes, so a crash leaves a sound ledger.
     """
-    folder, signer = ledger.folder, ledger._signer
+    folder, signer = recorder.folder, recorder.signer
     ledger_segments(folder)
     if signer is None:
         raise InputError("pruning needs the ledger's signing key, or it would look like tampering", "Pass --key FILE.")
@@ -39,7 +41,7 @@ def prune(ledger: Ledger, before: str, archive: Path | None) -> range:
     with FolderLock(folder, "prune.lock"):
         if findings := verify(folder).findings:
             raise LedgerError(f"{folder} wasn't pruned, since it doesn't verify: {findings[0]}")
-        ledger._seal()  # which refuses a key that isn't this ledger's
+        recorder.seal()  # which refuses a key that isn't this ledger's
         start, old = LedgerStart.of(folder), _ending_before(folder, before)
         if not old:
             return range(0)
@@ -47,9 +49,12 @@ def prune(ledger: Ledger, before: str, archive: Path | None) -> range:
         removed = range(start.tree.size, starts[-1].tree.size)
         if archive:
             _archive(folder, archive, start, old, Checkpoint.sign(start.origin, starts[-1].tree, signer))
-        fields = {"from": removed.start, "to": removed.stop, "before": before, "archived": archive is not None}
-        with ledger:
-            ledger._append("ledger.pruned", fields | {"frontier": [each.hex() for each in starts[-1].tree.hashes]})
+        frontier = [each.hex() for each in starts[-1].tree.hashes]
+        pruned = LedgerPruned(
+            from_=removed.start, to=removed.stop, before=before, archived=archive is not None, frontier=frontier
+        )
+        with closing(recorder):
+            recorder.write(pruned)
         (folder / "pruned").mkdir(exist_ok=True)
         for each in starts:
             replace_file(pruned_path(folder, each.tree.size), str(each.signed(signer)).encode(), 0o660)
@@ -61,25 +66,25 @@ def prune(ledger: Ledger, before: str, archive: Path | None) -> range:
 
 
 def erase(
-    ledger: Ledger, runs: Collection[str], principal: str | None, erase_state: Callable[[Collection[str]], None]
+    recorder: Recorder, runs: Collection[str], principal: str | None, erase_state: Callable[[Collection[str]], None]
 ) -> list[str]:
     """Erase root runs, with their children, and all runs of a principal. Returns the ids.
 
     `erase_state` removes what the runtime stores, and raises if one of the runs is still going on.
     """
-    found = _roots(ledger.folder, runs, principal)
-    if ledger._signer:
-        ledger._seal()  # a wrong key is refused before anything is gone
+    found = _roots(recorder.folder, runs, principal)
+    if recorder.signer:
+        recorder.seal()  # a wrong key is refused before anything is gone
     else:
-        refuse_if_signed(ledger.folder)
+        refuse_if_signed(recorder.folder)
     erase_state(found)
     for root in found:
-        payload_path(ledger.folder, root).unlink(missing_ok=True)
-    if (ledger.folder / "payloads").is_dir():
-        sync_folder(ledger.folder / "payloads")
-    with ledger:
+        payload_path(recorder.folder, root).unlink(missing_ok=True)
+    if (recorder.folder / "payloads").is_dir():
+        sync_folder(recorder.folder / "payloads")
+    with closing(recorder):
         for index in range(0, len(found) or 1, _RUNS_IN_AN_ENTRY):
-            ledger._append("payload.erased", {"runs": found[index : index + _RUNS_IN_AN_ENTRY], "principal": principal})
+            recorder.write(PayloadErased(runs=found[index : index + _RUNS_IN_AN_ENTRY], principal=principal))
     return found
 
 

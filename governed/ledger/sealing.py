@@ -21,6 +21,7 @@ from governed.ledger.chain import Break, Walk
 from governed.ledger.checkpoints import Checkpoint, LedgerStart
 from governed.ledger.folder_lock import FolderLock
 from governed.ledger.merkle import Frontier, subtrees
+from governed.ledger.records import LedgerKeyed
 from governed.ledger.segments import segments
 from governed.ledger.writer import Writer
 
@@ -76,7 +77,7 @@ class Sealer:
                 self._read_on(last, (0, ""))
             writer.catch_up(last.size if last else 0)
             if writer.end[0] > 1 and not (last and last.note.signers([self._signer.verifier])):
-                writer.append("ledger.keyed", {"key": str(self._signer.verifier), "signed": last.size if last else 0})
+                writer.append(LedgerKeyed(key=str(self._signer.verifier), signed=last.size if last else 0))
             checkpoint = self._sign(last)
         self._publish(checkpoint)
         threading.Thread(target=self._work, name="governed-checkpoints", daemon=True).start()

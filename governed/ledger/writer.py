@@ -1,19 +1,18 @@
-"""Appends to the chain on disk, for one process. `Ledger` serialises the process's threads."""
+"""Appends to the chain on disk, for one process. `Recorder` serialises the process's threads."""
 
 from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from governed.errors import LedgerError
 from governed.formats.durable_files import replace_file, sync_data, sync_folder
 from governed.ledger import entry
 from governed.ledger.authorship import Author, refuse_if_signed
 from governed.ledger.folder_lock import FolderLock
+from governed.ledger.records import LedgerAdopted, LedgerCreated, LedgerRecovered, Record, as_json, type_of
 from governed.ledger.segments import clean, lines, segment_path, segments, tail
 
 __all__ = ["Writer", "sync_data"]
@@ -38,14 +37,14 @@ class Writer:
         self._size = 0
         self.end = 0, entry.GENESIS  # the next `seq` and `prev`, as one value since the sealer's thread reads it
 
-    def append(self, kind: str, fields: Mapping[str, Any]) -> int:
+    def append(self, record: Record) -> int:
         begun = self._lock.acquire()
         try:
             if begun != self._segments_begun or self._changed():
                 self._find_end(begun)
             if self._size >= self._segment_bytes:
                 self._begin_segment()
-            return self._write(kind, fields)
+            return self._write(record)
         finally:
             self._lock.release()
 
@@ -69,9 +68,10 @@ class Writer:
             raise LedgerError(f"the ledger {self._folder} was removed or replaced while it was in use")
         return status.st_size != self._size
 
-    def _write(self, kind: str, fields: Mapping[str, Any]) -> int:
+    def _write(self, record: Record) -> int:
         seq, prev = self.end
-        line, digest = entry.encode(seq, prev, kind, fields, self._author.marked if self._author else None)
+        mark = self._author.marked if self._author else None
+        line, digest = entry.encode(seq, prev, type_of(record), as_json(record), mark)
         try:
             written = os.write(self.descriptor, line)
             while written < len(line):
@@ -108,16 +108,16 @@ class Writer:
             kept = self._set_aside(torn)
         if end[0] == 0:
             origin = f"{socket.gethostname()}/{os.urandom(8).hex()}"
-            self._write("ledger.created", {"version": entry.FORMAT, "origin": origin})
+            self._write(LedgerCreated(version=entry.FORMAT, origin=origin))
         elif self._author and end[0] > self._signed and not self._author.wrote(last):
             self._adopt(self._author.known_until(self._folder, self._signed))
         if torn:
-            self._write("ledger.recovered", {"bytes": len(torn), "kept_in": kept})
+            self._write(LedgerRecovered(bytes=len(torn), kept_in=kept))
         self._segments_begun = begun
 
     def _adopt(self, first: int) -> None:
         if first:  # otherwise no key was ever used here, which `ledger.keyed` says
-            self._write("ledger.adopted", {"from": first, "to": self.end[0]})
+            self._write(LedgerAdopted(from_=first, to=self.end[0]))
 
     def _position_after(self, last: bytes, segment: Path) -> tuple[int, str]:
         try:

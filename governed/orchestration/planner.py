@@ -22,6 +22,7 @@ from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.formats.canonical import exact
 from governed.guard.preview import preview
+from governed.manifest.manifest import rulebook_of
 from governed.memory.memory import at_least
 from governed.models.model import Model
 from governed.orchestration.dialogue import Dialogue
@@ -168,7 +169,10 @@ class _Pursuit:
         if action.call is None:
             return False
         call, scope, skill = action.call(self._states.parse(key)), self._run.scope, self._planner.name
-        rules, tools = scope.manifest._rules(skill, call.name, scope.inherited), self._run.agent._executors[skill]
+        rules, tools = (
+            rulebook_of(scope.manifest).rules(skill, call.name, scope.inherited),
+            self._run.agent._executors[skill],
+        )
         return preview(rules, tools, call.arguments, scope.site, scope.principal, scope.tally).verdict is Verdict.DENY
 
     async def _take(self, action: Action[Any]) -> None:

@@ -7,8 +7,10 @@ call's text, only its paths and addresses, since reasons stay in the ledger for 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from governed.formats.text import quoted
 from governed.policy.facts import CallFacts, PathFact, UrlFact, Value
@@ -22,8 +24,7 @@ DENY, ASK, ALLOW = Verdict.DENY, Verdict.ASK, Verdict.ALLOW
 _ZERO = Decimal(0)
 
 
-@dataclass(slots=True)
-class Decision:
+class Decision(Struct, frozen=True):
     verdict: Verdict
     rule: str
     reason: str
@@ -83,12 +84,11 @@ def decide(rules: Rules, facts: CallFacts) -> Decision:
         decision = Decision(ALLOW, restriction.rule, "Approved.", restriction.layer)
     else:
         decision = restriction
-    decision.labels = carried | rules.tool_labels
+    labels = carried | rules.tool_labels
     if rules.sandbox and rules.path_labels:  # these count inside the sandbox: see `flow_inside`
-        system = tuple(rules.sandbox["system"])
-        decision.labels |= labels_in_reach(rules.process_layers, rules.layers, facts.workspace, system)
-    decision.public_only = public_only
-    return decision
+        system = tuple(rules.sandbox.system)
+        labels |= labels_in_reach(rules.process_layers, rules.layers, facts.workspace, system)
+    return replace(decision, labels=labels, public_only=public_only)
 
 
 def not_granted(rules: Rules) -> Decision:
@@ -129,7 +129,8 @@ def decide_path(rules: Rules, workspace: Workspace, path: PathFact) -> Decision:
     if decision is None:
         return Decision(DENY, f"filesystem.{access}", f"{subject} isn't granted. {_offer(access, ())}")
     if rules.path_labels and access == "read":
-        decision.labels = frozenset(label for label, paths in rules.path_labels if any(map(paths.match, folded)))
+        labels = frozenset(label for label, paths in rules.path_labels if any(map(paths.match, folded)))
+        return replace(decision, labels=labels)
     return decision
 
 
@@ -149,13 +150,14 @@ def decide_url(rules: Rules, url: UrlFact) -> Decision:
             reason = f"{subject} isn't granted. {_offer('reach', grants.patterns)}"
             return Decision(DENY, "network.allow", reason, layer, wanted=request)
         decision = decision or Decision(ALLOW, f"network.allow {found[0]}", f"{subject} is granted.", layer)
-        decision.public_only |= found[1]
+        if found[1]:
+            decision = replace(decision, public_only=True)
     return decision or Decision(DENY, "network.allow", f"{subject} isn't granted. {_offer('reach', ())}")
 
 
 def decide_connection(rules: Rules, facts: CallFacts) -> Decision:
     """One connection of a sandboxed process, whose call was allowed."""
-    decision = decide_url(Rules(rules.skill, rules.tool, {}, (), rules.process_layers), facts.urls[0])
+    decision = decide_url(Rules(rules.skill, rules.tool, None, (), rules.process_layers), facts.urls[0])
     if decision.verdict is DENY:
         return decision
     return flow_inside(rules, "network", facts.labels, facts.approved) or decision
@@ -212,9 +214,8 @@ def _restriction(rules: Rules, facts: CallFacts, carried: frozenset[str]) -> Dec
         found.append(Decision(ASK, approval.rule, f"{rules.tool} needs approval.", approval.layer))
     if facts.repeats_unknown:
         doubt = "The same call was started before, and may have taken effect."
-        for question in found:  # whichever rule asks, the approver must hear of it
-            if question.verdict is ASK:
-                question.reason = f"{doubt} {question.reason}"
+        # Whichever rule asks, the approver must hear of it.
+        found = [replace(each, reason=f"{doubt} {each.reason}") if each.verdict is ASK else each for each in found]
         found.append(Decision(ASK, "unknown_outcome", doubt))
     return min(found, key=lambda decision: decision.verdict.rank) if found else None
 

@@ -1,15 +1,15 @@
 """All that `decide` knows about a call, and the form in which the ledger keeps it.
 
-`Facts.from_record(facts.record(...))` gets the same verdict as `facts`, although it holds none of the call's text.
+`CallFacts.from_record(facts.record(...))` gets the same verdict as `facts`, although it holds none of the call's text.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from hashlib import sha256
-from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType, field
 
 from governed.formats.canonical import exact
 from governed.policy.network import Address
@@ -20,23 +20,20 @@ ACCESS = {"read_path": "read", "write_path": "write"}  # by an argument's mark
 _NONE: frozenset[str] = frozenset()
 
 
-@dataclass(slots=True)
-class PathFact:
+class PathFact(Struct, frozen=True):
     argument: str
     access: str  # "read" or "write"
     given: str  # absolute, with no link followed
     resolved: str
 
 
-@dataclass(slots=True)
-class UrlFact:
+class UrlFact(Struct, frozen=True):
     argument: str
     method: str | None  # None when the tool doesn't say
     address: Address
 
 
-@dataclass(slots=True)
-class Value:
+class Value(Struct, frozen=True):
     """One value that a rule tests.
 
     `holds` names the tests that it passed while facts were gathered. `decide` relies on those names for what it can't
@@ -48,8 +45,45 @@ class Value:
     opaque: bool = False  # sealed in the ledger, or of a type that no rule can compare
 
 
-@dataclass(slots=True)
-class CallFacts:
+class PathRecord(Struct, frozen=True, omit_defaults=True):
+    argument: str
+    access: str
+    path: str  # resolved
+    given: str | None = None  # if that differs
+
+
+class UrlRecord(Struct, frozen=True):
+    argument: str
+    method: str | None
+    url: str  # without query or credentials
+
+
+class ValueRecord(Struct, frozen=True, omit_defaults=True):
+    """It has one of `number`, `value` and `digest`."""
+
+    number: int | str | None = None  # see `canonical.exact`
+    value: str | bool | UnsetType | None = UNSET
+    digest: str | None = None
+    holds: Sequence[str] = ()
+
+
+class FactsRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`CallFacts` as the ledger keeps them."""
+
+    paths: Sequence[PathRecord] = ()
+    urls: Sequence[UrlRecord] = ()
+    commands: Sequence[ValueRecord] = ()
+    values: dict[str, Sequence[ValueRecord]] = field(default_factory=dict)
+    totals: dict[str, int | str] = field(default_factory=dict)
+    labels: Sequence[str] = ()
+    empty: Sequence[str] = ()
+    unusable: str = ""
+    calls: int = 0
+    repeats_unknown: bool = False
+    approved: bool = False
+
+
+class CallFacts(Struct, frozen=True):
     workspace: Workspace
     paths: tuple[PathFact, ...] = ()
     urls: tuple[UrlFact, ...] = ()
@@ -63,58 +97,40 @@ class CallFacts:
     approved: bool = False
     empty: tuple[str, ...] = ()  # the required arguments that held no path or URL, as an empty list doesn't
 
-    def record(self, salt: bytes, in_clear: Collection[str] = ()) -> dict[str, Any]:
-        """What differs from the defaults. Text is sealed, except in the arguments named `in_clear`."""
-        record: dict[str, Any] = {}
-        if self.paths:
-            record["paths"] = [
-                {"argument": fact.argument, "access": fact.access, "path": fact.resolved}
-                | ({} if fact.given == fact.resolved else {"given": fact.given})
-                for fact in self.paths
-            ]
-        if self.urls:
-            record["urls"] = [
-                {"argument": fact.argument, "method": fact.method, "url": str(fact.address)} for fact in self.urls
-            ]
-        if self.commands:
-            record["commands"] = [_value_record(value, salt, False) for value in self.commands]
-        if self.values:
-            record["values"] = {
-                name: [_value_record(value, salt, name in in_clear) for value in values]
-                for name, values in self.values.items()
-            }
-        if self.totals:
-            record["totals"] = {name: exact(total) for name, total in self.totals.items()}
-        if self.labels:
-            record["labels"] = sorted(self.labels)
-        if self.empty:
-            record["empty"] = list(self.empty)
-        for name in ("unusable", "calls", "repeats_unknown", "approved"):
-            if value := getattr(self, name):
-                record[name] = value
-        return record
+    def record(self, salt: bytes, in_clear: Collection[str] = ()) -> FactsRecord:
+        """Text is sealed, except in the arguments named `in_clear`."""
+        values: dict[str, Sequence[ValueRecord]] = {}
+        for name, found in self.values.items():
+            values[name] = [_value_record(value, salt, name in in_clear) for value in found]
+        return FactsRecord(
+            paths=tuple(map(_path_record, self.paths)),
+            urls=tuple(map(_url_record, self.urls)),
+            commands=tuple(_value_record(command, salt, in_clear=False) for command in self.commands),
+            values=values,
+            totals={name: exact(total) for name, total in self.totals.items()},
+            labels=tuple(sorted(self.labels)),
+            empty=self.empty,
+            unusable=self.unusable,
+            calls=self.calls,
+            repeats_unknown=self.repeats_unknown,
+            approved=self.approved,
+        )
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], workspace: Workspace) -> CallFacts:
+    def from_record(cls, record: FactsRecord, workspace: Workspace) -> CallFacts:
         return cls(
             workspace,
-            tuple(
-                PathFact(item["argument"], item["access"], item.get("given", item["path"]), item["path"])
-                for item in record.get("paths", ())
-            ),
-            tuple(
-                UrlFact(item["argument"], item["method"], Address.parse(item["url"])[0])
-                for item in record.get("urls", ())
-            ),
-            tuple(map(_recorded_value, record.get("commands", ()))),
-            {name: tuple(map(_recorded_value, items)) for name, items in record.get("values", {}).items()},
-            record.get("unusable", ""),
-            record.get("calls", 0),
-            {name: Decimal(total) for name, total in record.get("totals", {}).items()},
-            frozenset(record.get("labels", ())),
-            record.get("repeats_unknown", False),
-            record.get("approved", False),
-            tuple(record.get("empty", ())),
+            paths=tuple(map(_recorded_path, record.paths)),
+            urls=tuple(map(_recorded_url, record.urls)),
+            commands=tuple(map(_recorded_value, record.commands)),
+            values={name: tuple(map(_recorded_value, found)) for name, found in record.values.items()},
+            unusable=record.unusable,
+            calls=record.calls,
+            totals={name: Decimal(total) for name, total in record.totals.items()},
+            labels=frozenset(record.labels),
+            repeats_unknown=record.repeats_unknown,
+            approved=record.approved,
+            empty=tuple(record.empty),
         )
 
     @property
@@ -130,19 +146,40 @@ def salted(salt: bytes, data: bytes) -> str:
     return sha256(salt + data).hexdigest()
 
 
-def _value_record(value: Value, salt: bytes, in_clear: bool) -> dict[str, Any]:
-    record: dict[str, Any]
+def _path_record(fact: PathFact) -> PathRecord:
+    given = None if fact.given == fact.resolved else fact.given
+    return PathRecord(fact.argument, fact.access, fact.resolved, given)
+
+
+def _recorded_path(record: PathRecord) -> PathFact:
+    given = record.path if record.given is None else record.given
+    return PathFact(record.argument, record.access, given, record.path)
+
+
+def _url_record(fact: UrlFact) -> UrlRecord:
+    return UrlRecord(fact.argument, fact.method, str(fact.address))
+
+
+def _recorded_url(record: UrlRecord) -> UrlFact:
+    address, _ = Address.parse(record.url)
+    return UrlFact(record.argument, record.method, address)
+
+
+def _value_record(value: Value, salt: bytes, in_clear: bool) -> ValueRecord:
+    holds = tuple(sorted(value.holds))
     if value.opaque or (isinstance(value.data, str) and not in_clear):
-        record = {"digest": salted(salt, str(value.data).encode())}
-    else:
-        record = {"number": exact(value.data)} if isinstance(value.data, Decimal) else {"value": value.data}
-    if value.holds:
-        record["holds"] = sorted(value.holds)
-    return record
+        return ValueRecord(digest=salted(salt, str(value.data).encode()), holds=holds)
+    if isinstance(value.data, Decimal):
+        return ValueRecord(number=exact(value.data), holds=holds)
+    return ValueRecord(value=value.data, holds=holds)
 
 
-def _recorded_value(record: Mapping[str, Any]) -> Value:
-    holds = frozenset(record.get("holds", ()))
-    if "digest" in record:
+def _recorded_value(record: ValueRecord) -> Value:
+    holds = frozenset(record.holds)
+    if record.digest is not None:
         return Value(None, holds, opaque=True)
-    return Value(Decimal(record["number"]) if "number" in record else record["value"], holds)
+    if record.number is not None:
+        return Value(Decimal(record.number), holds)
+    if record.value is UNSET:
+        raise ValueError("a value has no `number`, `value` or `digest`")
+    return Value(record.value, holds)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 from uuid import UUID
@@ -57,20 +58,20 @@ def gather(
 
     `shape` is the executor's own, where validation makes more of the arguments than JSON data.
     """
-    facts, shape = CallFacts(workspace), shape or rules.shape
+    shape = shape or rules.shape
+    resources = _Resources(rules, shape, workspace)
     values = {}
     name = ""
     try:
         for name in rules.resources:
-            arguments = _gather_resource(rules, shape, facts, arguments, name)
+            arguments = resources.add(arguments, name)
         for name in sorted({*rules.tested, *rules.recorded}):
             found = map(value_of, values_at(shape, arguments, name))
-            values[name] = tuple(_tested(each, rules.tested.get(name, ()), principal, sources or {}) for each in found)
+            constraints = rules.tested.get(name, ())
+            values[name] = tuple(_tested(each, constraints, principal, sources or {}) for each in found)
     except ValueError as error:
-        facts.unusable = f"The argument {name} can't be used: {error}."
-    else:
-        facts.values = values
-    return facts, arguments
+        return resources.facts({}, unusable=f"The argument {name} can't be used: {error}."), arguments
+    return resources.facts(values), arguments
 
 
 def resolve(path: str, workspace: Workspace) -> tuple[str, str]:
@@ -116,35 +117,64 @@ def _has_link(path: str) -> bool:
     return path.startswith("//")
 
 
-def _gather_resource(rules: Rules, shape: Shape, facts: CallFacts, arguments: dict[str, Any], name: str) -> Any:
-    def path(value: Any) -> Any:
+class _Resources:
+    """Collects the paths, URLs and commands of one call."""
+
+    def __init__(self, rules: Rules, shape: Shape, workspace: Workspace) -> None:
+        self._rules = rules
+        self._shape = shape
+        self._workspace = workspace
+        self._paths: list[PathFact] = []
+        self._urls: list[UrlFact] = []
+        self._commands: list[Value] = []
+        self._empty: list[str] = []
+
+    def add(self, arguments: dict[str, Any], name: str) -> dict[str, Any]:
+        """Takes in one marked argument. Returns the arguments, with that one spelled as it was checked."""
+        kinds = self._rules.resources[name]
+        is_own = name in self._rules.spec.resources
+        found_before = len(self._paths) + len(self._urls)
+        if accesses := [access for kind, access in ACCESS.items() if kind in kinds]:
+            add_path = partial(self._add_path, name, accesses)
+            arguments = _replace_marked(self._shape, arguments, name, add_path, is_own)
+        if "url" in kinds:
+            add_url = partial(self._add_url, name, arguments)
+            arguments = _replace_marked(self._shape, arguments, name, add_url, is_own)
+        if name in self._rules.always_marked and len(self._paths) + len(self._urls) == found_before:
+            self._empty.append(name)
+        if "command" in kinds:
+            self._add_command(values_at(self._shape, arguments, name))
+        return arguments
+
+    def facts(self, values: Mapping[str, tuple[Value, ...]], unusable: str = "") -> CallFacts:
+        return CallFacts(
+            self._workspace,
+            paths=tuple(self._paths),
+            urls=tuple(self._urls),
+            commands=tuple(self._commands),
+            values=values,
+            unusable=unusable,
+            empty=tuple(self._empty),
+        )
+
+    def _add_path(self, name: str, accesses: Sequence[str], value: object) -> str | Path:
         if not isinstance(value, (str, PurePath)):
             raise ValueError("it isn't a path")
-        given, resolved = resolve(os.fspath(value), facts.workspace)
-        facts.paths += tuple(PathFact(name, access, given, resolved) for access in accesses)
+        given, resolved = resolve(os.fspath(value), self._workspace)
+        self._paths += [PathFact(name, access, given, resolved) for access in accesses]
         return resolved if isinstance(value, str) else Path(resolved)
 
-    def url(value: Any) -> Any:
+    def _add_url(self, name: str, arguments: dict[str, Any], value: Any) -> Any:
         address, spelled = Address.parse(str(value))
-        facts.urls += (UrlFact(name, _method(rules, arguments), address),)
+        self._urls.append(UrlFact(name, _method(self._rules, arguments), address))
         return spelled if isinstance(value, str) else type(value)(spelled)
 
-    kinds, before = rules.resources[name], len(facts.paths) + len(facts.urls)
-    is_own = name in rules.spec["resources"]
-    if accesses := [access for kind, access in ACCESS.items() if kind in kinds]:
-        arguments = _replace_marked(shape, arguments, name, path, is_own)
-    if "url" in kinds:
-        arguments = _replace_marked(shape, arguments, name, url, is_own)
-    if name in rules.always_marked and len(facts.paths) + len(facts.urls) == before:
-        facts.empty += (name,)
-    if "command" in kinds:
-        argv = values_at(shape, arguments, name)
+    def _add_command(self, argv: Sequence[Any]) -> None:
         if not all(isinstance(word, str) and "\0" not in word for word in argv):
             raise ValueError("it isn't a list of strings")
-        matches = (layer.commands.match(argv) for layer in rules.layers if layer.commands)
+        matches = (layer.commands.match(argv) for layer in self._rules.layers if layer.commands)
         holds = frozenset(f"command:{pattern}" for pattern in matches if pattern)
-        facts.commands += (Value("\0".join(argv), holds, opaque=True),)
-    return arguments
+        self._commands.append(Value("\0".join(argv), holds, opaque=True))
 
 
 def _replace_marked(
@@ -214,8 +244,7 @@ def _tested(value: Value, constraints: Iterable[Constraint], principal: Principa
         for source in constraint.data.get("from", ()):
             if occurs(value.data, sources.get(source, ())):
                 holds.add(f"from:{source}")
-    value.holds = frozenset(holds)
-    return value
+    return Value(value.data, frozenset(holds))
 
 
 def _same(value: Value, attribute: Value) -> bool:

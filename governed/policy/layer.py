@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from governed.formats.node import Place
 from governed.policy.arguments import name_matches
@@ -24,7 +26,7 @@ class Layer:
     def __init__(self, name: str, data: Mapping[str, Any], places: Mapping[str, Place] | None = None) -> None:
         self.name = name  # where it stands in its manifest, such as "skills.answer.policy[0]"
         self.data = data
-        self._places = places or {}
+        self.places = places or {}
         self.path_labels = [
             (label, PathSet(sources["paths"], deny=True))
             for label, sources in data.get("labels", {}).items()
@@ -72,10 +74,10 @@ class Layer:
 
     def place(self, rule: str) -> Place | None:
         """Where the rule was written; failing that, the nearest key above it. None without a source map."""
-        key = rule if rule in self._places else rule.partition(" ")[0]
-        while key and key not in self._places:
+        key = rule if rule in self.places else rule.partition(" ")[0]
+        while key and key not in self.places:
             key = key.rpartition(".")[0]
-        return self._places.get(key)
+        return self.places.get(key)
 
 
 def variables_of(layers: Iterable[Layer]) -> set[str]:
@@ -94,3 +96,17 @@ def approval_seconds(layers: Iterable[Layer]) -> int:
     first, *others = approvals_of(layers)
     expiries = [first.get("expires", _DEFAULT_EXPIRY), *(each["expires"] for each in others if "expires" in each)]
     return min(int(each.removesuffix("s")) for each in expiries)
+
+
+class ApprovalTerms(Struct, frozen=True):
+    """What a stack of layers asks of an approval, as the plain data that a stored request holds."""
+
+    seconds: int
+    required: list[dict[str, list[str]]]  # each layer's `by`; an approver must meet them all
+    keys: list[dict[str, Any]]  # each with its `key` and `attributes`
+
+
+def approval_terms(layers: Sequence[Layer]) -> ApprovalTerms:
+    sections = approvals_of(layers)
+    required = [section["by"] for section in sections if "by" in section]
+    return ApprovalTerms(approval_seconds(layers), required, sections[0].get("keys", []))

@@ -14,13 +14,20 @@ from governed.policy.policy_file import Data, Places, read_policy
 
 
 @dataclass(frozen=True, slots=True)
+class WrittenPolicy:
+    """A policy's normal form, as the plain data that a manifest hashes, and what no manifest holds."""
+
+    data: Data
+    places: Places = field(compare=False, repr=False)
+    file: str | None = field(default=None, compare=False, repr=False)
+    examples: tuple[Example, ...] = field(default=(), compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Policy:
     """What may be done. No path, host, variable or command is granted unless it stands here."""
 
-    _data: Data
-    _places: Places = field(compare=False, repr=False)
-    _file: str | None = field(default=None, compare=False, repr=False)
-    _examples: tuple[Example, ...] = field(default=(), compare=False, repr=False)
+    _written: WrittenPolicy
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Policy:
@@ -29,23 +36,32 @@ class Policy:
 
         node = document.load(file)
         node.require_version("policy")
-        return cls._from_node(node, os.path.abspath(file))
+        return cls(_read(node, os.path.abspath(file)))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Policy:
         """Read the same keys from Python data."""
-        return cls._from_node(DocumentNode.of(data, "policy"))
+        return cls(_read(DocumentNode.of(data, "policy")))
 
     def to_dict(self) -> dict[str, Any]:
         """The normal form, which `from_dict` reads back."""
-        return {"version": 1, **deepcopy(self._data)}
+        return {"version": 1, **deepcopy(self._written.data)}
 
-    @classmethod
-    def _from_node(cls, node: DocumentNode, file: str | None = None) -> Policy:
-        if "version" in node.mapping():
-            node.require_version("policy")
-        data, places = read_policy(node, ("version", "$schema", "examples"))
-        return cls(data, places, file, read_examples(node))
+
+def written(policy: Policy) -> WrittenPolicy:
+    return policy._written
+
+
+def policy_from_node(node: DocumentNode) -> Policy:
+    """For a policy that stands inside another document."""
+    return Policy(_read(node))
+
+
+def _read(node: DocumentNode, file: str | None = None) -> WrittenPolicy:
+    if "version" in node.mapping():
+        node.require_version("policy")
+    data, places = read_policy(node, ("version", "$schema", "examples"))
+    return WrittenPolicy(data, places, file, read_examples(node))
 
 
 def granting(data: Data) -> Data:

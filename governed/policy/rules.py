@@ -9,7 +9,7 @@ from typing import Any
 from governed.policy.arguments import Constraint, name_matches
 from governed.policy.layer import Layer
 from governed.policy.shape import Names, is_required, shape_of
-from governed.policy.system import UNCONFINED
+from governed.policy.tool_spec import NO_TOOL, ToolSpec
 from governed.policy.verdict import Verdict
 
 _LOCATIONS = {"read_path", "write_path", "url"}
@@ -51,7 +51,7 @@ class Rules:
         self,
         skill: str,
         tool: str,
-        spec: Mapping[str, Any] | None,
+        spec: ToolSpec | None,
         allowlist: Sequence[str],
         layers: Iterable[Layer],
         process_layers: tuple[Layer, ...] = (),
@@ -59,14 +59,15 @@ class Rules:
         self.skill = skill
         self.tool = tool
         self.known = spec is not None
-        self.spec = spec or {}
+        self.spec = spec or NO_TOOL
+        self.enforcement = spec.enforcement if spec else None  # as the ledger records it
         self.allowlist = allowlist
         self.granted = self.known and tool in allowlist
         self.layers = tuple(layers)
         self.process_layers = process_layers or self.layers
-        self.effects = frozenset(self.spec.get("effects", ()))
-        self.sandbox: Mapping[str, Any] | None = self.spec.get("sandbox")
-        self.is_unconfined = bool(self.sandbox and self.sandbox.get(UNCONFINED))
+        self.effects = frozenset(self.spec.effects)
+        self.sandbox = self.spec.sandbox
+        self.is_unconfined = bool(self.sandbox and self.sandbox.unsafe_unconfined)
         if self.is_unconfined:
             self.effects |= {"network", "write"}
         self.denials: list[Restriction] = []
@@ -75,10 +76,8 @@ class Rules:
         self.arguments: list[ArgumentRule] = []
         self.flows: list[Flow] = []
         self.recorded: set[str] = set()
-        self.resources: dict[str, set[str]] = {
-            name: set(kinds) for name, kinds in self.spec.get("resources", {}).items()
-        }
-        self.shape = shape_of(self.spec.get("parameters", {}))
+        self.resources: dict[str, set[str]] = {name: set(kinds) for name, kinds in self.spec.resources.items()}
+        self.shape = shape_of(self.spec.parameters)
         self._names = Names(self.shape)
         for layer in self.layers:
             for name, rule in layer.tool_rules(tool):

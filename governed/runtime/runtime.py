@@ -16,6 +16,7 @@ from governed.errors import InputError, RefusedError, missing_extra, suggest
 from governed.formats.text import inert
 from governed.guard import Approval, ApprovalRequest, Guard
 from governed.ledger import Ledger
+from governed.ledger.ledger import recorder_of
 from governed.manifest import Manifest
 from governed.models.messages import Message
 from governed.policy.principal import Principal
@@ -78,7 +79,9 @@ class Runtime:
         files = [os.path.abspath(each) for each in pins if not isinstance(each, Manifest)]
         hashes = {(each if isinstance(each, Manifest) else Manifest.load(each)).hash for each in pins}
         self._pinned = None if manifests is None else hashes
-        self._sites = Workspaces([*self.ledger._secrets(), *self._store.secrets()], [str(self.ledger.folder), *files])
+        self._sites = Workspaces(
+            [*recorder_of(self.ledger).secrets(), *self._store.secrets()], [str(self.ledger.folder), *files]
+        )
         self._desk = ApprovalBroker(self._store, approver)
         self._listeners = [listeners] if callable(listeners) else list(listeners)
         self._concurrency = concurrency

@@ -44,7 +44,9 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
             signals=not launcher.namespaces and launcher.abi < kernel.SIGNALS_ABI,
         )
         environment = {**sandbox.environment(), **variables, "TMPDIR": scratch}
-        memory = sandbox.terms["memory_mib"] * limits.MIB
+        if sandbox.terms.memory_mib is None:
+            raise NotStarted("The manifest gives this sandbox no memory.")
+        memory = sandbox.terms.memory_mib * limits.MIB
         request = (path, [*map(os.fsencode, argv)], environment, sandbox.workspace.root, memory, program)
 
         # 2. Send them, with the far end of each pipe.
@@ -130,7 +132,7 @@ class _Keeper:
 
 def _survey(sandbox: Sandbox) -> tuple[Survey, list[str]]:
     survey = Survey(sandbox.layers, sandbox.workspace, may_write=sandbox.may_write)
-    return survey, survey.system([*existing(tuple(sandbox.terms["system"])), *map(os.path.realpath, sandbox.code)])
+    return survey, survey.system([*existing(tuple(sandbox.terms.system)), *map(os.path.realpath, sandbox.code)])
 
 
 def _rules(survey: Survey, system: Sequence[str], scratch: str) -> list[tuple[str, int]]:

@@ -16,8 +16,9 @@ from governed import limits
 from governed.formats.text import quoted
 from governed.policy.layer import Layer, variables_of
 from governed.policy.paths import Workspace
+from governed.policy.tool_spec import SandboxSpec
 from governed.sandbox.machine import NotStarted, launcher
-from governed.sandbox.settings import PROGRAM_FOLDERS, UNCONFINED, Terms, search_path
+from governed.sandbox.settings import PROGRAM_FOLDERS, search_path
 
 if TYPE_CHECKING:
     from governed.sandbox.proxy import Admit
@@ -29,7 +30,7 @@ class Sandbox:
 
     layers: tuple[Layer, ...]
     workspace: Workspace
-    terms: Terms  # from the manifest; see `settings.terms_of`
+    terms: SandboxSpec  # from the manifest; see `settings.terms_of`
     admit: Admit | None = None  # without it there is no network, whatever the layers grant
     may_write: bool = True
     proxy: str | None = None  # the agent's, through which every connection must then go
@@ -64,7 +65,7 @@ def start(argv: Sequence[str], sandbox: Sandbox) -> AbstractAsyncContextManager[
     """
     if not argv or any("\0" in word for word in argv):
         raise NotStarted("A command needs a program, and no argument may hold a NUL.")
-    if sandbox.terms.get(UNCONFINED):
+    if sandbox.terms.unsafe_unconfined:
         return _unconfined(argv, sandbox)
     ready = launcher()  # which refuses on any system that couldn't import the rest
 

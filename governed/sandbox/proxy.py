@@ -41,7 +41,7 @@ class _Refused(Exception):
 
 class Proxy:
     def __init__(self, layers: tuple[Layer, ...], admit: Admit) -> None:
-        self._rules = Rules("", "", {}, (), layers)
+        self._rules = Rules("", "", None, (), layers)
         self._admit = admit
 
     async def answer(self, notice: Notice) -> None:

@@ -12,8 +12,7 @@ from governed.policy.globs import is_literal
 from governed.policy.paths import PathPattern
 from governed.policy.system import SYSTEM
 from governed.policy.system import UNCONFINED as UNCONFINED
-
-Terms = Mapping[str, Any]  # the `sandbox` field of a manifest's entry
+from governed.policy.tool_spec import Enforcement, SandboxSpec
 
 PROGRAM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
 
@@ -40,27 +39,24 @@ def read_settings(node: DocumentNode) -> dict[str, Any]:
     return settings
 
 
-def terms_of(settings: Mapping[str, Any], layers: Iterable[Mapping[str, Any]] = ()) -> dict[str, Any]:
+def terms_of(settings: Mapping[str, Any], layers: Iterable[Mapping[str, Any]] = ()) -> SandboxSpec:
     """The `sandbox` field for a process that runs under these layers, each in its normal form."""
     system = sorted({*SYSTEM, *settings.get("system", ())})
     if settings.get(UNCONFINED):
-        return {"system": system, UNCONFINED: True}
+        return SandboxSpec(system=system, unsafe_unconfined=True)
     denies = {text for layer in layers for text in layer.get("filesystem", {}).get("deny", ())}
-    return {
-        "system": system,
-        "memory_mib": settings.get("memory_mib", _MEMORY_MIB),
-        "held_at_start": sorted(f"filesystem.deny {text}" for text in denies if not _names_one_place(text)),
-    }
+    held_at_start = sorted(f"filesystem.deny {text}" for text in denies if not _names_one_place(text))
+    return SandboxSpec(system=system, memory_mib=settings.get("memory_mib", _MEMORY_MIB), held_at_start=held_at_start)
 
 
-def enforcement_of(terms: Terms) -> dict[str, str]:
-    level = "arguments" if terms.get(UNCONFINED) else "kernel"
-    return {"files": level, "network": level}
+def enforcement_of(terms: SandboxSpec) -> Enforcement:
+    level = "arguments" if terms.unsafe_unconfined else "kernel"
+    return Enforcement(files=level, network=level)
 
 
-def search_path(terms: Terms) -> list[str]:
+def search_path(terms: SandboxSpec) -> list[str]:
     """Where programs are found. The folders that the agent adds come first."""
-    added = [folder for folder in terms["system"] if folder not in SYSTEM]
+    added = [folder for folder in terms.system if folder not in SYSTEM]
     return [*(place for folder in added for place in (f"{folder}/bin", folder)), *PROGRAM_FOLDERS]
 
 

@@ -29,7 +29,7 @@ class Survey:
         self.readable: list[str] = []
         self.writable: list[str] = []
         self.is_complete = True  # Landlock alone gives all that the layers grant
-        self._rules = Rules("", "", {}, (), layers)
+        self._rules = Rules("", "", None, (), layers)
         self._denied = [Span.of(text, workspace, deny=True).folded() for text in denies_of(layers)]
         self._closed = {
             access: [span.start for span in self._denied] + [_folded(path) for path in (*protected, *_NEVER)]

@@ -172,7 +172,7 @@ def test_all_are_named_in_the_manifest():
             "steer.py": f"from {__name__} import *\nredact, rail = Redact(), NoCards()\ndef log(event): ...",
         }
     )
-    data = Agent.load("agent.yaml").manifest()._data
+    data = Agent.load("agent.yaml").manifest().to_dict()
     assert data["hooks"] == ["Redact(before_request, after_tool)"] and data["listeners"] == ["log"]
     assert data["guardrails"] == ["NoCards(check_input, check_output)"]
 

@@ -14,7 +14,7 @@ from governed.formats.notes import Note, SigningKey, VerifierKey
 from governed.formats.text import decode
 from governed.ledger import entry, verify
 from governed.ledger.checkpoints import Checkpoint
-from governed.manifest import Manifest
+from governed.manifest.manifest import parse_manifest
 from governed.models.http.exchange import Exchange
 from governed.models.http.failures import ModelRefusal, ProviderError
 from governed.models.wires.draft import Draft
@@ -87,7 +87,7 @@ def manifests(data):
     except (ValueError, TypeError, AttributeError, RecursionError):
         fields = None
     with suppress(GovernedError):
-        manifest = Manifest._parse(json.dumps(fields) if fields else decode(data, "file"), "file")
+        manifest = parse_manifest(json.dumps(fields) if fields else decode(data, "file"), "file")
         compare(MANIFEST, manifest)
 
 

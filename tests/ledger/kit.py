@@ -1,12 +1,17 @@
 """Ledgers to test with, and what a forger would do to them."""
 
 import json
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
+
+import msgspec
 
 from governed import Ledger
 from governed.formats.notes import SigningKey
 from governed.ledger import entry
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import BaseRecord
 from governed.ledger.segments import segments
 from tests.kit import LEDGER
 
@@ -20,17 +25,31 @@ def make_key(file=KEY):
     return file
 
 
+@cache
+def record_type(kind, names):
+    return msgspec.defstruct("Anything", names, bases=(BaseRecord,), tag=kind)
+
+
+def append(ledger, kind, fields):
+    """An entry of any type, with any fields."""
+    return recorder_of(ledger).write(record_type(kind, tuple(fields))(**fields))
+
+
+def encode(seq, prev, kind, fields):
+    return entry.encode(seq, prev, kind, msgspec.json.encode({"type": kind, **fields}))
+
+
 def fill(count, folder=LEDGER, **options):
     with Ledger(folder, sync="os", **options) as ledger:
         for number in range(count):
-            ledger._append(HARMLESS, {"text": f"note {number}"})
+            append(ledger, HARMLESS, {"text": f"note {number}"})
 
 
 def append_without_the_key(count, folder=LEDGER):
     """As anyone can who may write to the folder."""
     for number in range(count):
         last = json.loads(lines_of(folder)[-1])
-        line, _ = entry.encode(last["seq"] + 1, last["hash"], HARMLESS, {"text": f"forged {number}"})
+        line, _ = encode(last["seq"] + 1, last["hash"], HARMLESS, {"text": f"forged {number}"})
         with open(segments(Path(folder))[-1], "ab") as stream:
             stream.write(line)
 

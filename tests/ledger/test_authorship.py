@@ -11,11 +11,23 @@ import pytest
 from governed import Ledger
 from governed.audit import audit
 from governed.errors import LedgerError
-from governed.ledger import entry, sealing, verify
+from governed.ledger import sealing, verify
 from governed.ledger.segments import segments
 from tests.audit.kit import serve
 from tests.kit import LEDGER, ROOT, cli, entries
-from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import (
+    HARMLESS,
+    KEY,
+    PUBLIC,
+    append,
+    append_without_the_key,
+    encode,
+    fill,
+    lines_of,
+    make_key,
+    put_lines,
+    rechain,
+)
 
 CHECKPOINT = Path(LEDGER, "checkpoint")
 
@@ -46,10 +58,10 @@ def test_a_writer_with_no_key_is_refused_by_a_signed_ledger():
 
 def test_so_is_one_that_was_writing_before_the_ledger_was_signed():
     with Ledger(LEDGER) as keyless:
-        keyless._append(HARMLESS, {})
+        append(keyless, HARMLESS, {})
         fill(1, key=make_key())
         with pytest.raises(LedgerError, match="has no key"):
-            keyless._append(HARMLESS, {})
+            append(keyless, HARMLESS, {})
     assert audit(LEDGER, keys=PUBLIC).ok and adopted() == []
 
 
@@ -79,9 +91,9 @@ def test_a_strangers_tail_is_signed_only_with_an_entry_that_says_so_and_every_re
 
 def test_a_writer_at_work_does_not_sign_what_a_stranger_slips_in():
     with Ledger(LEDGER, key=make_key()) as ledger:
-        ledger._append(HARMLESS, {})
+        append(ledger, HARMLESS, {})
         append_without_the_key(1)
-        ledger._append(HARMLESS, {})
+        append(ledger, HARMLESS, {})
         append_without_the_key(2)
     result = verify(LEDGER, keys=PUBLIC)
     assert adopted() == [(2, 3)] and (result.entries, result.unsigned, result.findings) == (7, 2, [])
@@ -93,7 +105,7 @@ def test_a_writer_at_work_does_not_sign_what_a_stranger_slips_in():
 def test_holders_of_one_key_know_each_others_entries_whether_alive_or_killed():
     with Ledger(LEDGER, key=make_key()) as one, Ledger(LEDGER, key=KEY) as other:
         for ledger in (one, other, one, other):
-            ledger._append(HARMLESS, {})
+            append(ledger, HARMLESS, {})
     fill_and_die(3)
     fill(1, key=KEY)
     assert adopted() == [] and audit(LEDGER, keys=PUBLIC).ok
@@ -146,6 +158,6 @@ def test_signed_entries_need_no_mac():
 @pytest.mark.parametrize("fields", [{"from": 0}, {"from": "x", "to": 1}])
 def test_an_adoption_that_names_no_range_is_still_reported(fields):
     fill(1)
-    line, _ = entry.encode(2, json.loads(lines_of()[-1])["hash"], "ledger.adopted", fields)
+    line, _ = encode(2, json.loads(lines_of()[-1])["hash"], "ledger.adopted", fields)
     put_lines([*lines_of(), line])
     assert "names no range" in audit(LEDGER).open[0].message

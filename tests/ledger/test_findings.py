@@ -15,7 +15,18 @@ from governed.ledger import Finding, VerifierKey, entry, merkle, proofs, verify
 from governed.ledger.segments import manifest_path, tail
 from governed.ledger.several import verify_together
 from tests.kit import entries
-from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import (
+    KEY,
+    PUBLIC,
+    append,
+    append_without_the_key,
+    encode,
+    fill,
+    lines_of,
+    make_key,
+    put_lines,
+    rechain,
+)
 from tests.ledger.test_chain import altered, hashed
 
 NO_KEY = "With no key, the whole ledger could have been rewritten or cut short."
@@ -110,7 +121,7 @@ def test_an_empty_ledger_is_one_finding():
 def test_entries_are_followed_across_the_blocks_in_which_they_are_read():
     with Ledger("L", sync="os") as ledger:
         for _ in range(4):
-            ledger._append("note", {"text": "x" * 200_000})
+            append(ledger, "note", {"text": "x" * 200_000})
     with open(segment(0), "ab") as stream:
         stream.write(b'\n{"seq"')
     read = []
@@ -128,8 +139,8 @@ def test_white_space_on_either_side_of_a_line_is_no_tampering():
 
 def test_a_line_may_be_as_long_as_the_limit_and_no_longer():
     def line_of(size):
-        spare = size - len(entry.encode(1, entry.GENESIS, "note", {"text": ""})[0].strip())
-        return entry.encode(1, entry.GENESIS, "note", {"text": "x" * spare})[0].strip()
+        spare = size - len(encode(1, entry.GENESIS, "note", {"text": ""})[0].strip())
+        return encode(1, entry.GENESIS, "note", {"text": "x" * spare})[0].strip()
 
     assert entry.decode(line_of(MOST))["seq"] == 1
     with pytest.raises(entry.EntryTooLarge):
@@ -145,7 +156,7 @@ def test_a_line_may_be_as_long_as_the_limit_and_no_longer():
 
 
 def test_one_line_alone_is_checked_against_its_hash_and_its_seq_is_a_number():
-    line = entry.encode(1, entry.GENESIS, "note", {})[0]
+    line = encode(1, entry.GENESIS, "note", {})[0]
     with pytest.raises(ValueError, match="doesn't match its hash"):
         entry.decode(line.replace(b"note", b"nope").strip())
     with pytest.raises(ValueError, match="doesn't start with seq"):
@@ -164,7 +175,7 @@ def test_a_manifest_is_checked_once_at_its_first_mention():
     name = digest(data)
     with Ledger("L", sync="os", segment_bytes=500) as ledger:
         for _ in range(4):
-            ledger._append("note", {"manifest": name})
+            append(ledger, "note", {"manifest": name})
     path = manifest_path(Path("L"), name)
     assert found() == [("manifest", f"{path} (seq 1): the stored manifest is missing")]
     path.parent.mkdir()
@@ -319,7 +330,7 @@ def test_an_unsigned_entry_leaves_a_ledger_incomplete():
 def test_a_manifests_finding_is_at_the_first_entry_of_a_segment_that_names_it():
     with Ledger("L", sync="os") as ledger:
         for _ in range(2):
-            ledger._append("note", {"manifest": "?"})
+            append(ledger, "note", {"manifest": "?"})
     assert [each.seq for each in verify("L").findings] == [1]
 
 

@@ -12,9 +12,11 @@ from governed import Ledger
 from governed.errors import LedgerError
 from governed.ledger import sealing, verify
 from governed.ledger.folder_lock import FolderLock
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import records_about
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
-from tests.ledger.kit import HARMLESS, KEY, PUBLIC, fill, lines_of, make_key, put_lines
+from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append, fill, lines_of, make_key, put_lines
 from tests.ledger.test_chain import altered
 from tests.ledger.test_sealing import CHECKPOINT, Vault
 
@@ -48,7 +50,7 @@ def test_a_writer_does_not_sign_a_ledger_that_was_changed_under_it(change, words
     shutil.copy(CHECKPOINT, "older")
     fill(1, key=KEY)
     ledger = Ledger(LEDGER, key=KEY)
-    ledger._append("note", {})
+    append(ledger, "note", {})
     Path(LEDGER, "frontier").unlink()
     change()
     with pytest.raises(LedgerError, match=words) as raised:
@@ -94,11 +96,11 @@ def test_nor_to_one_whose_end_is_damaged_or_missing():
 
 def test_nor_to_one_whose_last_entry_was_replaced_while_it_wrote():
     with Ledger(LEDGER) as ledger:
-        ledger._append("note", {})
+        append(ledger, "note", {})
         FIRST.write_bytes(lines_of()[0] + altered(lines_of()[1], b"note", b"longer"))
         for _ in range(2):
             with pytest.raises(LedgerError, match="cut short or rewritten"):
-                ledger._append("note", {})
+                append(ledger, "note", {})
 
 
 @pytest.mark.parametrize("segment_bytes", [1, 10_000])
@@ -122,11 +124,11 @@ def test_a_write_that_fails_halfway_raises_and_leaves_no_piece(monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with Ledger(LEDGER) as ledger:
-        ledger._append("note", {})
+        append(ledger, "note", {})
         before = FIRST.read_bytes()
         with monkeypatch.context() as patch, pytest.raises(LedgerError, match="No space left"):
             patch.setattr(os, "write", write_a_little)
-            ledger._append("note", {})
+            append(ledger, "note", {})
         assert FIRST.read_bytes() == before
 
 
@@ -156,8 +158,8 @@ def test_the_last_checkpoint_before_each_segment_is_kept_and_no_other():
 def test_a_checkpoint_is_sent_once():
     sent = []
     with Ledger(LEDGER, key=make_key(), on_checkpoint=sent.append) as one, Ledger(LEDGER, key=KEY) as other:
-        one._append("note", {})
-        other._append("note", {})
+        append(one, "note", {})
+        append(other, "note", {})
     assert [text.split("\n")[1] for text in sent] == ["1", "3"]
 
 
@@ -180,7 +182,7 @@ def test_entries_are_on_disk_before_a_checkpoint_or_a_later_segment_is(monkeypat
 def test_signing_reads_on_from_the_last_signed_entry_and_never_from_the_start():
     with Ledger(LEDGER, key=make_key()) as ledger:
         for _ in range(3):
-            ledger._append("note", {"text": "x" * 200_000})
+            append(ledger, "note", {"text": "x" * 200_000})
     fill(2, key=KEY)
     sound = lines_of()
     FIRST.write_bytes(FIRST.read_bytes().replace(b"xx", b"yy"))
@@ -200,12 +202,12 @@ def test_after_a_failed_flush_nothing_more_is_written(monkeypatch):
         raise OSError(errno.EIO, "Input/output error")
 
     ledger = Ledger(LEDGER)
-    ledger._append("note", {})
+    append(ledger, "note", {})
     with monkeypatch.context() as patch, pytest.raises(LedgerError, match="couldn't be flushed"):
         patch.setattr("governed.ledger.writer.sync_data", fail)
         ledger.close()
     with pytest.raises(LedgerError, match="couldn't be flushed"):
-        ledger._append("note", {})
+        append(ledger, "note", {})
     assert len(entries()) == 2
 
 
@@ -213,28 +215,30 @@ def test_a_folder_that_cannot_be_written_is_named_whatever_was_to_be_stored():
     Path("file").touch()
     ledger = Ledger("file/ledger", payload_key=make_key())
     with pytest.raises(LedgerError, match="can't be written"):
-        ledger._append("note", {})
+        append(ledger, "note", {})
     with pytest.raises(LedgerError, match="can't be written"):
-        ledger._store_manifest("sha256:" + "0" * 64, str)
+        recorder_of(ledger).store_manifest("sha256:" + "0" * 64, str)
     with pytest.raises(LedgerError, match="can't be written"):
-        ledger._keep_payload("run", None, {})
+        recorder_of(ledger).keep_payload("run", None, {})
 
 
 def test_a_runs_entries_are_found_from_one_seq_on_across_segments():
     with Ledger(LEDGER, segment_bytes=400) as ledger:
         for run in ("a", "a", "b", "a.1", "a", "a"):
-            ledger._append("note", {"run": run, "parent": {"run": "a"}})
-        assert ledger._size() == 7 and ledger._origin() == entries()[0]["origin"]
+            append(
+                ledger, "tool.late", {"manifest": "", "run": run, "call": "", "status": "ok", "parent": {"run": "a"}}
+            )
+        assert recorder_of(ledger).size() == 7 and recorder_of(ledger).origin() == entries()[0]["origin"]
     for since in range(8):
-        found = [each["seq"] for each in ledger._entries_about("a", since)]
+        found = [seq for seq, _ in records_about(ledger.folder, "a", since)]
         assert found == [seq for seq in (1, 2, 4, 5, 6) if seq >= since]
-    assert ledger._size() == 0 and [*Ledger("none")._entries_about("a", 0), *Ledger("none").entries()] == []
+    assert recorder_of(ledger).size() == 0 and [*records_about(Path("none"), "a", 0), *Ledger("none").entries()] == []
 
 
 def test_a_writer_sees_that_another_has_begun_a_segment():
     with Ledger(LEDGER) as one, Ledger(LEDGER, segment_bytes=1) as other:
         for ledger in (one, other, one, other, one):
-            ledger._append("note", {})
+            append(ledger, "note", {})
     assert verify(LEDGER).ok and len(entries()) == 6
 
 

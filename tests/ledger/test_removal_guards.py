@@ -9,10 +9,11 @@ import pytest
 from governed import Ledger
 from governed.errors import InputError, LedgerError
 from governed.ledger import retention, verify
+from governed.ledger.ledger import recorder_of
 from governed.ledger.payloads import Payloads
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
-from tests.ledger.kit import KEY, PUBLIC, fill, lines_of, make_key
+from tests.ledger.kit import KEY, PUBLIC, append, fill, lines_of, make_key
 
 
 def prune(archive="archive", folder=LEDGER, key=KEY, before=None):
@@ -24,7 +25,7 @@ def grow(folder=LEDGER):
 
 
 def erase(*runs, principal=None, key=None):
-    return retention.erase(Ledger(LEDGER, key=key), runs, principal, lambda _: None)
+    return retention.erase(recorder_of(Ledger(LEDGER, key=key)), runs, principal, lambda _: None)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_pruning_goes_on_from_an_archive_that_a_crash_left_and_refuses_one_that_
 def runs():
     with Ledger(LEDGER) as ledger:
         for kind, run, principal in [("started", "a", "ann"), ("resumed", "b.1", "ann"), ("started", "c", None)]:
-            ledger._append(f"run.{kind}", {"run": run, "principal": principal})
+            append(ledger, f"run.{kind}", {"run": run, "principal": principal})
 
 
 def test_erasing_finds_runs_in_the_entries_and_always_leaves_its_own(runs):

@@ -8,9 +8,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from governed import Agent, Ledger, Runtime, tool
 from governed.errors import LedgerError
 from governed.ledger import VerifierKey, sealing, verify
+from governed.ledger.ledger import recorder_of
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, cli, entries
-from tests.ledger.kit import HARMLESS, KEY, PUBLIC, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append, fill, lines_of, make_key, put_lines, rechain
 
 CHECKPOINT = Path(LEDGER, "checkpoint")
 
@@ -40,10 +41,10 @@ def test_a_signer_signs_while_the_ledger_is_open_and_each_checkpoint_is_sent(mon
     monkeypatch.setattr(sealing, "INTERVAL", 0.01)
     vault, sent = Vault(), []
     with Ledger(LEDGER, key=vault, on_checkpoint=sent.append) as ledger:
-        ledger._append(HARMLESS, {})
+        append(ledger, HARMLESS, {})
         wait_until(lambda: len(sent) == 2)
         assert verify(LEDGER, keys=vault.verifier).ok
-        ledger._append(HARMLESS, {})
+        append(ledger, HARMLESS, {})
     assert [text.split("\n")[1] for text in sent] == ["1", "2", "3"]
     for text in sent:
         Path("kept").write_text(text, "utf-8")
@@ -63,12 +64,12 @@ async def test_no_tool_runs_while_checkpoints_cannot_be_signed_or_sent(monkeypat
     vault = signer if broken == "signer" else receiver
     async with Runtime(ledger=ledger) as runtime, runtime.guard(Agent("a", tools=[pay])) as guard:
         vault.down = True
-        ledger._append(HARMLESS, {})
-        wait_until(lambda: ledger._sealer.failure)
+        append(ledger, HARMLESS, {})
+        wait_until(lambda: recorder_of(ledger)._sealer.failure)
         with pytest.raises(LedgerError, match="the vault is down"):
             await guard.call("pay")
         vault.down = False
-        wait_until(lambda: not ledger._sealer.failure)
+        wait_until(lambda: not recorder_of(ledger)._sealer.failure)
         await guard.call("pay")
     assert ran == [1]
     assert cli("ledger", "audit").exit_code == 0

@@ -16,7 +16,7 @@ from governed.ledger import verify
 from governed.ledger.segments import segments
 from tests.audit.kit import serve
 from tests.kit import LEDGER, cli, entries
-from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import KEY, PUBLIC, append, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
 
 READERS = [["verify"], ["audit"], ["report"], ["show"], ["export"]]
 
@@ -150,7 +150,7 @@ def test_no_field_of_the_wrong_type_crashes_a_reader():
 def test_several_processes_find_what_one_finds():
     with Ledger(LEDGER, sync="os", key=make_key(), segment_bytes=2 << 20) as ledger:
         for _ in range(130):
-            ledger._append("note", {"text": "x" * 100_000})
+            append(ledger, "note", {"text": "x" * 100_000})
     read = []
     assert verify(LEDGER, keys=PUBLIC, workers=2, progress=read.append) == verify(LEDGER, keys=PUBLIC)
     assert verify(LEDGER, keys=PUBLIC).ok and sum(read) == len(b"".join(lines_of()))
@@ -163,7 +163,7 @@ def test_several_processes_find_what_one_finds():
 def test_a_large_ledger_has_a_progress_bar_on_a_terminal_only():
     with Ledger(LEDGER, sync="os") as ledger:
         for _ in range(20):
-            ledger._append("note", {"text": "x" * 1_000_000})
+            append(ledger, "note", {"text": "x" * 1_000_000})
     screen, terminal = pty.openpty()
     subprocess.run([sys.executable, "-m", "governed_cli", "ledger", "verify"], stderr=terminal, check=True)
     os.close(terminal)

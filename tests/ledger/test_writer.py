@@ -14,7 +14,17 @@ from governed.errors import LedgerError
 from governed.ledger import verify
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, ROOT, cli, entries, run, web_server, write
-from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, files_holding, fill, lines_of, make_key, put_lines
+from tests.ledger.kit import (
+    KEY,
+    PUBLIC,
+    append,
+    append_without_the_key,
+    files_holding,
+    fill,
+    lines_of,
+    make_key,
+    put_lines,
+)
 
 
 def traces_after(what):
@@ -39,7 +49,7 @@ def test_with_writers_killed_at_random_there_is_one_chain_and_no_tool_ran_unreco
 
 def test_threads_share_a_ledger():
     with Ledger(LEDGER, key=make_key(), segment_bytes=5_000) as ledger, ThreadPoolExecutor(8) as pool:
-        numbers = list(pool.map(lambda _: ledger._append("note", {}), range(500)))
+        numbers = list(pool.map(lambda _: append(ledger, "note", {}), range(500)))
     assert sorted(numbers) == [*range(1, 501)] and verify(LEDGER, keys=PUBLIC).ok
 
 
@@ -118,10 +128,10 @@ async def test_a_decision_is_flushed_before_its_tool_starts_and_runs_share_flush
 @pytest.mark.parametrize("change", [lambda: put_lines([]), lambda: os.truncate(segments(Path(LEDGER))[0], 0)])
 def test_a_ledger_that_is_emptied_while_in_use_takes_no_more(change):
     with Ledger(LEDGER) as ledger:
-        ledger._append("note", {})
+        append(ledger, "note", {})
         change()
         with pytest.raises(LedgerError, match="while it was in use"):
-            ledger._append("note", {})
+            append(ledger, "note", {})
 
 
 def test_an_api_key_is_in_no_manifest_entry_or_error(monkeypatch):

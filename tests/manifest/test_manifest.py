@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from governed import Agent, BuildError, Manifest, Runtime, tool
-from governed.manifest.shape import check_shape
+from governed.manifest.checking import read_exactly
+from governed.manifest.spec import ModelSpec
 
 
 @tool
@@ -68,4 +69,4 @@ async def test_the_guard_is_built_from_the_manifest_and_not_from_the_objects():
 
 def test_a_field_whose_name_only_resembles_a_known_one_is_unknown():
     with pytest.raises(BuildError, match="unknown field `name\\?`"):
-        check_shape({"name": "a", "name?": "b"}, {"name": str}, "manifest")
+        read_exactly({"provider": "p", "endpoint": "e", "name": "a", "name?": "b"}, ModelSpec, "manifest")

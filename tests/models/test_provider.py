@@ -33,11 +33,11 @@ async def reply_to(data, api="chat"):
 @pytest.mark.parametrize("written", ["{name: 'qwen3:8b'}", "qwen3:8b", "ollama:qwen3:8b"])
 def test_a_model_with_no_provider_is_a_local_ollama(written):
     expected = {"provider": "ollama", "name": "qwen3:8b", "endpoint": "http://127.0.0.1:11434"}
-    assert load(written).manifest()._data["models"] == [expected] == model_named("qwen3:8b").endpoints()
+    assert load(written).manifest().to_dict()["models"] == [expected] == model_named("qwen3:8b").endpoints()
 
 
 def test_the_manifest_has_every_fallback_and_its_key_variable():
-    models = load("[openai:gpt-5-mini, {provider: bedrock, name: m, region: eu-west-1}]").manifest()._data["models"]
+    models = load("[openai:gpt-5-mini, {provider: bedrock, name: m, region: eu-west-1}]").manifest().to_dict()["models"]
     assert {(each["endpoint"], each.get("api_key_env")) for each in models} == {
         ("https://api.openai.com/v1", "OPENAI_API_KEY"),
         ("https://bedrock-runtime.eu-west-1.amazonaws.com", None),
@@ -249,7 +249,7 @@ async def test_bedrock_requests_are_signed_as_botocore_signs_them(monkeypatch):
     ],
 )
 async def test_a_preset_names_its_key_and_speaks_chat_completions(name, variable):
-    assert load(f"{name}:m").manifest()._data["models"][0]["api_key_env"] == variable
+    assert load(f"{name}:m").manifest().to_dict()["models"][0]["api_key_env"] == variable
     with provider("chat", Said("Hi")) as server:
         result = await run(Agent("a", model=model_at(server.url, "chat", provider=name, reasoning="low")))
     assert (result.output, server.requests[0].path) == ("Hi", "/chat/completions")

@@ -1,8 +1,10 @@
 """`decide` and `gather` on facts that a well-formed call of a Python tool never gives them."""
 
 import pytest
+from msgspec.structs import replace
 
 from governed import Agent, Principal, Url, tool
+from governed.manifest.manifest import rulebook_of
 from governed.policy.arguments import name_matches
 from governed.policy.decide import decide
 from governed.policy.facts import CallFacts, PathFact
@@ -35,7 +37,7 @@ def pay(customer: str, amount: int) -> str:
 
 def rules_of(name, policy=None):
     tools = ["read_file", "fetch", both, pay]
-    return Agent("a", tools=tools, policy=policy).manifest()._rules("default", name)
+    return rulebook_of(Agent("a", tools=tools, policy=policy).manifest()).rules("default", name)
 
 
 @pytest.mark.parametrize("hosts", [("no", "yes"), ("yes", "no")])
@@ -54,7 +56,7 @@ def test_one_denied_command_denies_the_call(programs):
 def test_an_approval_does_not_lift_a_denial():
     rules = rules_of("pay", {"tools": {"pay": {"arguments": {"amount": {"max": 5}}}}})
     facts, _ = gather(rules, {"customer": "c", "amount": 6}, WORKSPACE)
-    facts.approved = True
+    facts = replace(facts, approved=True)
     assert decide(rules, facts).verdict == "deny"
 
 

@@ -11,14 +11,18 @@ from decimal import Decimal
 from functools import cache
 from itertools import product
 
+from msgspec.structs import replace
+
 from governed import Policy, Principal, ReadPath, Url, WritePath, tool
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.decide import decide
 from governed.policy.facts import CallFacts, PathFact, UrlFact
 from governed.policy.gather import gather
 from governed.policy.network import Address
 from governed.policy.paths import Workspace
 from governed.policy.policy import granting
+from governed.policy.policy import written as written_policy
 from governed.policy.policy_file import EFFECTS
 from governed.review import compare
 from tests.review.kit import agent, ping, start
@@ -150,8 +154,7 @@ def tool_facts(rules):
         known = Principal("u", {"me": to} if amount % 2 else {})
         facts, _ = gather(rules, {"amount": amount, "to": to}, WORKSPACE, known, {source: [to]})
         for calls, total, labels in [(0, 0, ()), (1, 2, ()), (2, 0, ()), (0, 4, ()), (0, 0, ("seen",))]:
-            facts.calls, facts.totals, facts.labels = calls, {"amount": Decimal(total)}, frozenset(labels)
-            yield facts
+            yield replace(facts, calls=calls, totals={"amount": Decimal(total)}, labels=frozenset(labels))
 
 
 # For each kind: its share of the pairs, its tool, a random layer, and every small call.
@@ -173,7 +176,7 @@ def template(kind):
 
 
 def manifest(kind, layers):
-    first, *rest = (Policy.from_dict(layer)._data for layer in layers)
+    first, *rest = (written_policy(Policy.from_dict(layer)).data for layer in layers)
     if kind.startswith("flows"):
         first = {**first, "filesystem": {"read": ["**"], "write": ["**"]}, "network": {"allow": ["h.test"]}}
     return Manifest({**template(kind), "policy": [granting(first), *rest]})
@@ -202,9 +205,9 @@ def replayed(rules, witness):
     given = witness.given
     sources = {source: [str(value) for value in values] for source, values in given.get("from", {}).items()}
     facts, _ = gather(rules, dict(witness.arguments), WORKSPACE, Principal("u", given.get("principal", {})), sources)
-    facts.calls, facts.labels = given.get("calls", 0), frozenset(given.get("labels", ()))
-    facts.totals = {name: Decimal(str(total)) for name, total in given.get("totals", {}).items()}
-    return decide(rules, facts).verdict
+    facts = replace(facts, calls=given.get("calls", 0), labels=frozenset(given.get("labels", ())))
+    totals = {name: Decimal(str(total)) for name, total in given.get("totals", {}).items()}
+    return decide(rules, replace(facts, totals=totals)).verdict
 
 
 def check(seed):
@@ -216,7 +219,7 @@ def check(seed):
     pair = layers, edited(rng, layers, make)
     old, new = (manifest(kind, each) for each in pair)
     [name] = template(kind)["tools"]
-    before, after = old._rules("answer", name), new._rules("answer", name)
+    before, after = rulebook_of(old).rules("answer", name), rulebook_of(new).rules("answer", name)
     changes = compare(old, new).changes
     for witness in filter(None, (change.witness for change in changes)):
         verdicts = replayed(before, witness), replayed(after, witness)

@@ -5,7 +5,7 @@ import pytest
 from governed import Policy
 from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
-from governed.policy.policy import granting
+from governed.policy.policy import granting, written
 from governed.sandbox.machine import NotStarted
 from governed.sandbox.process import Sandbox, start
 from governed.sandbox.settings import terms_of
@@ -13,7 +13,7 @@ from tests.kit import write
 
 
 def sandbox(policy, settings=None):
-    layers = (Layer("policy", granting(Policy.from_dict(policy)._data)),)
+    layers = (Layer("policy", granting(written(Policy.from_dict(policy)).data)),)
     return Sandbox(layers, workspace_at("."), terms_of(settings or {}))
 
 

@@ -21,12 +21,14 @@ from governed_cli.output import INCOMPLETE, note, say
 def seal(folder: str, key: str | None, other_keys: tuple[str, ...]) -> None:
     """Sign a checkpoint now, and print it: after a crash, or to change keys."""
     from governed.ledger import Ledger
+    from governed.ledger.ledger import recorder_of
     from governed.ledger.segments import ledger_segments
 
     ledger_segments(Path(folder))
     if (key := signing_key(key)) is None:
         raise InputError("sealing needs a key", "Pass --key FILE. `governed keygen FILE` makes one.")
-    Ledger(folder, key=key, other_keys=other_keys, on_checkpoint=lambda text: say(text, nl=False))._seal()
+    ledger = Ledger(folder, key=key, other_keys=other_keys, on_checkpoint=lambda text: say(text, nl=False))
+    recorder_of(ledger).seal()
 
 
 @click.command()
@@ -66,6 +68,7 @@ def erase(folder: str, runs: tuple[str, ...], principal: str | None, state: str 
     import asyncio
 
     from governed.ledger import Ledger, retention
+    from governed.ledger.ledger import recorder_of
     from governed.runtime.runtime import open_store
 
     if not runs and not principal:
@@ -80,7 +83,9 @@ def erase(folder: str, runs: tuple[str, ...], principal: str | None, state: str 
             await store.aclose()
 
     ledger = Ledger(folder, key=signing_key(key))
-    erased = retention.erase(ledger, runs, principal or None, lambda roots: asyncio.run(erase_state(roots)))
+    erased = retention.erase(
+        recorder_of(ledger), runs, principal or None, lambda roots: asyncio.run(erase_state(roots))
+    )
     if not state and not Path(STATE).is_dir():
         say(f"Erased only the payloads of {counted(len(erased), 'run')}.")
         note("There is no .governed/state here. If these runs kept state elsewhere, repeat this with --state.")

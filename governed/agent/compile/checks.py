@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 from governed.errors import BuildError, suggest
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import USER, name_matches
 from governed.policy.layer import Layer
 from governed.policy.shape import Names, shape_of
@@ -16,9 +17,14 @@ Specs = list[tuple[str, Mapping[str, Any]]]
 
 def check_rules(manifest: Manifest) -> None:
     """A layer also holds for the agent's children, so it may name their tools and labels."""
-    tools = [item for each in manifest._walk() for item in each._data["tools"].items()]
-    labels = {name for each in manifest._walk() for layer in _all_layers(each) for name in layer.data.get("labels", {})}
-    for layer in _all_layers(manifest):
+    tools = [item for each in walk(manifest) for item in rulebook_of(each).data["tools"].items()]
+    labels = {
+        name
+        for each in walk(manifest)
+        for layer in rulebook_of(each).all_layers()
+        for name in layer.data.get("labels", {})
+    }
+    for layer in rulebook_of(manifest).all_layers():
         for name, rule in layer.data.get("tools", {}).items():
             _check_tool_rule(layer, f"tools.{name}", rule, _matching(layer, f"tools.{name}", name, tools), tools)
         for label, sources in layer.data.get("labels", {}).items():
@@ -36,25 +42,18 @@ def check_rules(manifest: Manifest) -> None:
 
 def check_marks(manifest: Manifest, foreign: Collection[str]) -> None:
     """No grant applies to an unmarked argument, however much it looks as if one did."""
-    for skill, spec in manifest._data["skills"].items():
+    for skill, spec in rulebook_of(manifest).data["skills"].items():
         for tool in (name for name in spec["tools"] if name in foreign):
             from governed.review.lint.lookalikes import (
                 unmarked,  # most agents have no such tool, and needn't load the gate
             )
 
-            rules = manifest._rules(skill, tool)
+            rules = rulebook_of(manifest).rules(skill, tool)
             for name, kind in () if rules.denials else unmarked(rules):
                 mark, others = ("url", "text") if kind == "url" else ("read_path", "write_path or text")
                 rule = f"tools: {{{tool}: {{arguments: {{{name}: {{is: {mark}}}}}}}}}"
                 message = f"the argument `{name}` of {tool} looks like a {kind.replace('url', 'URL')}, and has no mark"
                 raise BuildError(message, f"Add `{rule}` to the policy; or {others}, if that is what it is.")
-
-
-def _all_layers(manifest: Manifest) -> Iterator[Layer]:
-    yield from manifest._layers()
-    for section in ("skills", "tools"):
-        for name, owner in manifest._data[section].items():
-            yield from manifest._compile(f"{section}.{name}.policy", owner)
 
 
 def _matching(layer: Layer, rule: str, pattern: str, tools: Specs) -> Specs:

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
+from msgspec import to_builtins
+
 from governed.errors import BuildError
 from governed.manifest import Manifest
-from governed.policy.policy import Policy, granting
+from governed.policy.policy import Policy, granting, written
 from governed.policy.policy_file import Data, Places
 from governed.sandbox.settings import enforcement_of, terms_of
 
@@ -49,8 +51,8 @@ def compile_agent(agent: Agent[Any, Any]) -> Manifest:
     sources: dict[str, Places] = {}
 
     def layers(where: str, policies: Sequence[Policy]) -> list[Data]:
-        sources.update({f"{where}[{index}]": policy._places for index, policy in enumerate(policies)})
-        return [policy._data for policy in policies]
+        sources.update({f"{where}[{index}]": written(policy).places for index, policy in enumerate(policies)})
+        return [written(policy).data for policy in policies]
 
     def entry(where: str, described: Data, policies: Sequence[Policy], children: Iterable[Agent[Any, Any]]) -> Data:
         names = sorted({child.name for child in children})
@@ -94,6 +96,8 @@ def _described(agent: Agent[Any, Any], tool: Tool) -> Data:
     policies = [*agent._policies, *(each for skill in users for each in skill._policies), *policies_of(tool.policy)]
     if tool._server and tool._server._policies:
         policies = [*tool._server._policies]
-    terms = terms_of(agent._sandbox, (policy._data for policy in policies))
+    terms = terms_of(agent._sandbox, (written(policy).data for policy in policies))
     timeout = {"timeout": agent._sandbox["timeout"]} if "timeout" in agent._sandbox else {}
-    return tool._describe() | {"sandbox": terms, "enforcement": enforcement_of(terms)} | timeout
+    return (
+        tool._describe() | {"sandbox": to_builtins(terms), "enforcement": to_builtins(enforcement_of(terms))} | timeout
+    )

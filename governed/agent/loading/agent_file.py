@@ -23,7 +23,7 @@ from governed.formats.text import inert
 from governed.memory.memory_key import read_memory
 from governed.models.providers.model_key import read_model
 from governed.policy.arguments import name_matches
-from governed.policy.policy import Policy
+from governed.policy.policy import Policy, policy_from_node
 from governed.sandbox.settings import read_settings
 from governed.tools.declaring import Tool
 from governed.tools.toolset import ToolSet, built_in
@@ -177,7 +177,7 @@ class Reader:
         found = []
         for item in node.items():
             if not isinstance(item.value, str):
-                found.append(Policy._from_node(item))
+                found.append(policy_from_node(item))
             elif (file := self.folder / item.value).is_file():
                 found.append(Policy.load(file))
             else:

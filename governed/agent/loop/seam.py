@@ -17,6 +17,7 @@ from governed.agent.result import Pause, Result, Stop
 from governed.errors import InputError
 from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
+from governed.manifest.manifest import rulebook_of
 from governed.memory.memory import Conversation
 from governed.models.messages import Message, ToolCall
 from governed.models.model import Model, Reply, Request
@@ -82,7 +83,7 @@ class AgentRun:
 
     def _require_listed(self, model: Model) -> None:
         for each in model.endpoints():
-            if each not in self.scope.manifest._data["models"]:
+            if each not in rulebook_of(self.scope.manifest).data["models"]:
                 message = f"the model {each['name']} at {each['endpoint']} isn't in the manifest of {self.agent.name}"
                 raise InputError(message, "Ask the agent's own model, and use a `Switch` to reach several.")
 

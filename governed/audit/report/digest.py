@@ -14,6 +14,7 @@ from governed.audit.queries import labels_of
 from governed.audit.recorded_runs import RecordedRun
 from governed.formats.text import inert
 from governed.ledger.entry import root_of
+from governed.manifest.manifest import rulebook_of
 
 SHOWN = 200  # rows in a table of the summary; the search reaches every entry
 _CHUNK_ROWS = 5_000
@@ -114,7 +115,7 @@ class Digest:
             written = [each["path"] for each in facts.get("paths", ()) if each["access"] == "write"]
             for folder in (path.rpartition("/")[0] for path in written):
                 places.append(("file", f"{run.workspace.shorten(folder) if run else folder}/"))
-            effects = run.manifest._data["tools"].get(tool, {}).get("effects", ()) if run else ()
+            effects = rulebook_of(run.manifest).data["tools"].get(tool, {}).get("effects", ()) if run else ()
             if "commands" in facts or (effects and not places):
                 places.append(("command" if "commands" in facts else "tool", tool))
             for kind, place in places:

@@ -50,7 +50,7 @@ class RemoteAgent(Tool):
         execution = cast("Execution", ctx._require_permit())
         scope = execution._scope
         conversation = scope.held.setdefault(self, RemoteConversation(self.name, self._endpoint, scope.proxy))
-        return await cast(RemoteConversation, conversation).send(message, float(execution.rules.spec["timeout"]))
+        return await cast(RemoteConversation, conversation).send(message, float(execution.rules.spec.timeout or 0))
 
     def _enforcement(self) -> dict[str, str]:
         return {"files": "remote", "network": "remote"}

@@ -22,6 +22,8 @@ from governed.integrations.cluster.effect_gate import EffectGate
 from governed.integrations.cluster.jobs import Jobs
 from governed.integrations.cluster.temporal import Temporal, connect
 from governed.integrations.cluster.workflows import EFFECT, Progress, RunWorkflow, ThreadWorkflow
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import WorkerSeen, WorkerStarted
 from governed.runtime import Runtime
 from governed.runtime.state.store import Unavailable
 
@@ -67,7 +69,7 @@ class Worker:
             return
         post = self._post
         self._own_queue = f"{self._temporal.workflow_queue}-worker-{os.urandom(8).hex()}"
-        post.runtime.ledger._append("worker.started", {"worker": post.name, "serves": sorted(post.agents)})
+        recorder_of(post.runtime.ledger).write(WorkerStarted(worker=post.name, serves=sorted(post.agents)))
         with suppress(Unavailable):  # each tick does it again
             await self._note_workers()
         pollers = self._pollers()
@@ -180,9 +182,9 @@ class Worker:
     async def _note_workers(self) -> None:
         """So that the other ledgers name a worker whose own is withheld."""
         post, ledger = self._post, self._post.runtime.ledger
-        for origin, name in (await post.jobs.see_workers(ledger._origin(), post.name)).items():
+        for origin, name in (await post.jobs.see_workers(recorder_of(ledger).origin(), post.name)).items():
             if origin not in self._seen:
-                ledger._append("worker.seen", {"worker": name, "origin": origin})
+                recorder_of(ledger).write(WorkerSeen(worker=name, origin=origin))
                 self._seen.add(origin)
 
     async def _wind_up(self, pollers: list[worker.Worker]) -> None:

@@ -91,7 +91,7 @@ class _Link:
             delivery.sent = True
             return await connection.call_tool(client, tool.own_name, arguments, progress)
 
-        delivery, seconds = Delivery(), float(current.execution.rules.spec["timeout"]) * _OWN_SHARE
+        delivery, seconds = Delivery(), float(current.execution.rules.spec.timeout or 0) * _OWN_SHARE
         deadline = time.monotonic() + seconds
         self._calls.append(current)
         try:

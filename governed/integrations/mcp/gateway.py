@@ -20,6 +20,7 @@ from governed.integrations.mcp.connection import as_data
 from governed.integrations.mcp.serving import AgentServer, caller_of
 from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
+from governed.manifest.manifest import rulebook_of
 from governed.models.http.history import alias
 from governed.policy.arguments import USER
 from governed.policy.principal import Principal
@@ -57,7 +58,10 @@ class _Gateway:
         self._agent, self._skill, self._principal = agent, skill, who
         self._granted = agent._skills[skill]._tools if skill else agent._tools
         manifest = agent.manifest()
-        rules = [manifest._rules(manifest._skill_for(each.name, skill), each.name) for each in self._granted]
+        rules = [
+            rulebook_of(manifest).rules(rulebook_of(manifest).skill_for(each.name, skill), each.name)
+            for each in self._granted
+        ]
         for each in rules:
             _check_sources(each)
         self._never_asking = set() if self.serving("sample") else {each.tool for each in rules if not _can_ask(each)}
@@ -222,7 +226,9 @@ class _Run:
                 outcome = await self._guard.call(tool, arguments)
         finally:
             relay.reset(token)
-        return outcome, way.result if "server" in self._guard._scope.manifest._data["tools"].get(tool, ()) else None
+        return outcome, way.result if "server" in rulebook_of(self._guard._scope.manifest).data["tools"].get(
+            tool, ()
+        ) else None
 
 
 def _listed(tool: Tool) -> types.Tool:

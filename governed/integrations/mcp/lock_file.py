@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from governed.errors import BuildError
 from governed.formats import strict_json
 from governed.formats.durable_files import replace_file
 from governed.formats.text import inert, read_text
-from governed.manifest.shape import check_shape
+from governed.manifest.checking import read_exactly
 
 LOCK = "mcp.lock.json"
 VERSION = 1
@@ -19,13 +21,26 @@ AGAIN = "Run `governed mcp lock AGENT`, and review what it changes."
 
 Pins = dict[str, dict[str, Any]]  # by the server's own name for each tool
 
-_PIN = {"inputSchema": dict, "description?": str, "title?": str, "annotations?": dict}
-_SHAPE = {"version": int, "servers": {"*": {"tools": {"*": _PIN}}}}
+
+class _Pin(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    input_schema: dict[str, Any]
+    description: str | None = None
+    title: str | None = None
+    annotations: dict[str, Any] | None = None
+
+
+class _PinnedServer(Struct, frozen=True):
+    tools: dict[str, _Pin]
+
+
+class _Lock(Struct, frozen=True):
+    version: int
+    servers: dict[str, _PinnedServer]
 
 
 def pin_of(listed: Mapping[str, Any]) -> dict[str, Any]:
     """All of a listed tool that a model or a client is ever shown."""
-    return {key: listed[key] for key in (each.rstrip("?") for each in _PIN) if key in listed}
+    return {key: listed[key] for key in _Pin.__struct_encode_fields__ if key in listed}
 
 
 def read_lock(file: Path) -> dict[str, Pins]:
@@ -41,7 +56,7 @@ def read_lock(file: Path) -> dict[str, Pins]:
         message = f"{file}: the lock's version is {inert(str(data['version'])[:20])}, and this release reads {VERSION}"
         raise BuildError(message, "If a newer release wrote it, upgrade Governed.")
     try:
-        check_shape(data, _SHAPE, f"{file}: lock")
+        read_exactly(data, _Lock, f"{file}: lock")
     except BuildError as error:
         raise BuildError(error.message, mend) from None
     return {name: server["tools"] for name, server in data["servers"].items()}

@@ -21,7 +21,7 @@ from governed.policy.decide import Decision, decide_url
 from governed.policy.facts import UrlFact
 from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
-from governed.policy.policy import Policy, granting
+from governed.policy.policy import Policy, granting, written
 from governed.policy.rules import Rules
 from governed.runtime.engine.workspaces import FOLDER
 from governed.sandbox.process import Sandbox
@@ -79,18 +79,18 @@ def _remedy(server: McpServer, settings: Mapping[str, Any]) -> str:
     is_found = shutil.which(program, path=os.pathsep.join(search_path(terms)))
     if os.path.basename(program) not in FETCHERS and (is_found or os.path.dirname(program)):
         return ""
-    return f"The server {server.name} starts in the sandbox. {how_to_start(server._command, terms['system'])}"
+    return f"The server {server.name} starts in the sandbox. {how_to_start(server._command, terms.system)}"
 
 
 def _sandbox(policies: Sequence[Policy], settings: Mapping[str, Any], workspace: str, proxy: str | None) -> Sandbox:
     """With no run there is no ledger, so it may write nothing but its own scratch folder."""
-    first, *rest = [policy._data for policy in policies] or [{}]
+    first, *rest = [written(policy).data for policy in policies] or [{}]
     layers = tuple(Layer("policy", data) for data in (granting(first), *rest))
     terms = terms_of(read_settings(DocumentNode.of(settings, "sandbox")), (first, *rest))
     place = workspace_at(os.path.expanduser(workspace), [FOLDER, os.path.join(workspace, FOLDER)])
 
     async def admit(url: UrlFact) -> Decision:
-        return decide_url(Rules("", "", {}, (), layers), url)
+        return decide_url(Rules("", "", None, (), layers), url)
 
     return Sandbox(layers, place, terms, admit, may_write=False, proxy=proxy)
 

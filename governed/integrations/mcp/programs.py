@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from governed.formats.text import quoted
+from governed.policy.tool_spec import SandboxSpec
 from governed.sandbox.settings import search_path
 
 FETCHERS = ("npx", "uvx")
@@ -46,7 +47,7 @@ def how_to_start(words: Sequence[str], system: Sequence[str]) -> str:
     except LookupError as error:
         return str(error.args[1])
     missing = [place for place in places if place not in system]
-    searched = os.pathsep.join(search_path({"system": [*system, *missing]}))
+    searched = os.pathsep.join(search_path(SandboxSpec(system=[*system, *missing])))
     can_stay = Path(words[0]).name not in FETCHERS and shutil.which(words[0], path=searched)
     changes = [] if can_stay else [f"make its `command` {json.dumps([*program, *arguments])}"]
     changes += [f"add {json.dumps(missing)} to the agent's `sandbox.system`"] if missing else []

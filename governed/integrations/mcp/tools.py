@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from governed.formats.canonical import digest
 from governed.integrations.extras import needing
 from governed.integrations.foreign import ForeignTool
+from governed.policy.policy import written
 from governed.tools.context import Context
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class ServerTool(ForeignTool):
         """It is the server that is confined."""
 
     def _code(self) -> Iterable[object]:
-        return (self._server._lock, *(policy._file for policy in self._server._policies))
+        return (self._server._lock, *(written(policy).file for policy in self._server._policies))
 
     def _describe(self) -> dict[str, Any]:
         return super()._describe() | {"server": self._server.name}

@@ -9,12 +9,13 @@ from governed.formats.text import inert
 from governed.guard import Approval, ApprovalRequest
 from governed.integrations.server.bodies import Waiting
 from governed.integrations.web.service import Service
+from governed.manifest.manifest import walk
 from governed.policy.principal import Principal
 
 
 async def visible(service: Service, principal: Principal) -> dict[str, Waiting]:
     """By call: their own, and those that they may approve. Other agents may share the state, and aren't shown."""
-    ours = {manifest.hash for manifest in service.agent.manifest()._walk()}
+    ours = {manifest.hash for manifest in walk(service.agent.manifest())}
     found = {}
     for request in await service.runtime.approvals():
         may_approve = _may_approve(request, principal)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.review.diff.changes import Change, Comparison
 from governed.review.diff.field_orders import AGENT
 from governed.review.diff.grants import PlacedAgent, moved, widenings
@@ -33,10 +34,12 @@ def compare(old: Manifest | None, new: Manifest) -> Comparison:
 def _fields(old: Manifest | None, new: Manifest, where: str) -> Iterator[Change]:
     if old is None:
         yield Change("widens", where or "name", f"{new.name} is a new agent")
-        empty = {key: new._data[key] for key in _NOT_A_GRANT if key in new._data}
-        yield from (each for each in AGENT(FieldDifference(where, empty, new._data)) if each.effect == "widens")
+        empty = {key: rulebook_of(new).data[key] for key in _NOT_A_GRANT if key in rulebook_of(new).data}
+        yield from (
+            each for each in AGENT(FieldDifference(where, empty, rulebook_of(new).data)) if each.effect == "widens"
+        )
     else:
-        yield from AGENT(FieldDifference(where, old._data, new._data))
+        yield from AGENT(FieldDifference(where, rulebook_of(old).data, rulebook_of(new).data))
     before = old.children if old else {}
     for name in sorted({*before, *new.children}):
         place = f"{where}.children.{name}".lstrip(".")

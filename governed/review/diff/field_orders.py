@@ -1,6 +1,6 @@
 """The order of every field of a manifest. docs/manifest.md has the same table in words.
 
-A field that is added to `governed.manifest.shape` gets one line here. Until it has, any change to it widens, and a
+A field that is added to `governed.manifest.spec` gets one line here. Until it has, any change to it widens, and a
 test fails. When in doubt, use `fixed`.
 """
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from governed.formats.node import Place
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.decide import ASK
 from governed.policy.rules import Rules
 from governed.policy.verdict import Verdict
@@ -32,19 +33,19 @@ class PlacedAgent:
 
     @property
     def layers(self) -> Layers:
-        return self.inherited + self.manifest._layers()
+        return self.inherited + rulebook_of(self.manifest).layers()
 
     def rules(self, skill: str, tool: str) -> Rules:
-        return self.manifest._rules(skill, tool, self.inherited)
+        return rulebook_of(self.manifest).rules(skill, tool, self.inherited)
 
     def tools(self) -> Iterator[Rules]:
         """The plainest tool for a kind of access comes first, so that it is the one in the witness."""
-        for name, skill in sorted(self.manifest._data["skills"].items()):
+        for name, skill in sorted(rulebook_of(self.manifest).data["skills"].items()):
             tools = sorted(skill["tools"], key=lambda tool: (tool not in ("read_file", "write_file"), tool))
             yield from (rules for tool in tools if (rules := self.rules(name, tool)).granted)
 
     def children(self) -> dict[Way, PlacedAgent]:
-        data = self.manifest._data
+        data = rulebook_of(self.manifest).data
         ways: list[Way] = []
         for name, skill in sorted(data["skills"].items()):
             ways += [(name, None, child) for child in skill.get("children", ())]
@@ -53,7 +54,7 @@ class PlacedAgent:
         ways += [(None, None, child) for child in sorted(self.manifest.children.keys() - {way[2] for way in ways})]
         return {
             (skill, tool, name): PlacedAgent(
-                child, self.inherited + self.manifest._layers(skill, tool), f"{self.prefix}children.{name}."
+                child, self.inherited + rulebook_of(self.manifest).layers(skill, tool), f"{self.prefix}children.{name}."
             )
             for skill, tool, name in ways
             if (child := self.manifest.children.get(name))
@@ -120,6 +121,6 @@ def _described(finding: CallGain, new: Rules, prefix: str) -> Change:
 
 def _place(rule: str, layers: Layers) -> Place | None:
     """The rule's own line; for one that is gone, the nearest key above where it stood."""
-    written = [layer for layer in layers if rule in layer._places]
+    written = [layer for layer in layers if rule in layer.places]
     places = (layer.place(rule) for layer in (*written, *layers))
     return next((place for place in places if place and place.line), None)

@@ -19,7 +19,8 @@ Loss = tuple[str, str]  # the rule, and what happened in words
 def runs_a_process(rules: Rules) -> bool:
     """Whether the layers bound what the tool itself can reach, and not only its arguments."""
     is_command = "command" in rules.effects.union(*rules.resources.values())
-    return is_command or bool(rules.sandbox) or "kernel" in rules.spec["enforcement"].values()
+    enforcement = rules.spec.enforcement
+    return is_command or bool(rules.sandbox) or "kernel" in (enforcement.files, enforcement.network)
 
 
 def kinds_reached(rules: Rules) -> set[str]:

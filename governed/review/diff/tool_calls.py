@@ -60,7 +60,7 @@ class Reaching:
     def __init__(self, rules: Rules, verdict: Verdict, resources: Resources) -> None:
         self.rules = rules
         self.resources = resources
-        self.schema = rules.spec.get("parameters", {})
+        self.schema = rules.spec.parameters
         self.methods = methods_of(rules)
         self.marks = [(name, kind) for name, kinds in rules.resources.items() for kind in KINDS if kind in kinds]
         self.arguments = [each for each in rules.arguments if each.constraint.otherwise.rank < verdict.rank]

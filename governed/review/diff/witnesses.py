@@ -43,7 +43,7 @@ def confirm(call: CandidateCall, old: Rules, new: Rules) -> Witness | None:
     """The witness, if this call is valid and its verdict moves up."""
     chosen = {name: sample.data for name, sample in call.samples.items()}
     try:
-        arguments = arguments_with(new.spec["parameters"], {**chosen, **call.commands})
+        arguments = arguments_with(new.spec.parameters, {**chosen, **call.commands})
         before, after = (decide(rules, _facts(rules, call, arguments)).verdict for rules in (old, new))
     except (LookupError, ValueError):
         return None
@@ -54,25 +54,35 @@ def confirm(call: CandidateCall, old: Rules, new: Rules) -> Witness | None:
 
 def _facts(rules: Rules, call: CandidateCall, arguments: dict[str, Any]) -> CallFacts:
     """As `gather` would find them at `WORKSPACE`, if no path were a link."""
-    facts = CallFacts(WORKSPACE, calls=call.calls, labels=call.labels)
+    path_facts: list[PathFact] = []
+    url_facts: list[UrlFact] = []
+    commands: list[Value] = []
     methods = [arguments[name] for name, kinds in rules.resources.items() if "http_method" in kinds]
     seen = {name: values_at(rules.shape, arguments, name) for name in (*rules.resources, *rules.tested)}
     for name, kinds in rules.resources.items():
         texts = [_text(value) for value in seen[name] if value is not None]
         if accesses := [access for kind, access in ACCESS.items() if kind in kinds]:
             seen[name] = paths = [_resolved(text) for text in texts]
-            facts.paths += tuple(PathFact(name, access, path, path) for path in paths for access in accesses)
+            path_facts += (PathFact(name, access, path, path) for path in paths for access in accesses)
         if "url" in kinds:
             parsed = [Address.parse(text) for text in texts]
             seen[name] = [spelled for _, spelled in parsed]
-            facts.urls += tuple(UrlFact(name, methods[0] if methods else None, address) for address, _ in parsed)
+            url_facts += (UrlFact(name, methods[0] if methods else None, address) for address, _ in parsed)
         if "command" in kinds:
             matches = (layer.commands.match(texts) for layer in rules.layers if layer.commands)
-            facts.commands += (Value(None, frozenset(f"command:{each}" for each in matches if each), opaque=True),)
+            holds = frozenset(f"command:{each}" for each in matches if each)
+            commands.append(Value(None, holds, opaque=True))
     samples = {name: call.samples.get(name, Sample(None)) for name in rules.tested}
-    facts.values = {name: tuple(_value(data, samples[name]) for data in seen[name]) for name in samples}
-    facts.totals = {name: sample.total for name, sample in samples.items()}
-    return facts
+    return CallFacts(
+        WORKSPACE,
+        paths=tuple(path_facts),
+        urls=tuple(url_facts),
+        commands=tuple(commands),
+        values={name: tuple(_value(data, sample) for data in seen[name]) for name, sample in samples.items()},
+        calls=call.calls,
+        totals={name: sample.total for name, sample in samples.items()},
+        labels=call.labels,
+    )
 
 
 def _value(data: Any, sample: Sample) -> Value:

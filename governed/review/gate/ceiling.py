@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.layer import Layer
 from governed.policy.rules import Rules
 from governed.policy.shape import Names
@@ -30,7 +31,7 @@ def excesses(manifest: Manifest, ceiling: Ceiling) -> list[Change]:
 
 def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources) -> Iterator[Change]:
     resources.effort.spend(CHILD_STEPS)
-    data, top = seat.manifest._data, (ceiling.layer,)
+    data, top = rulebook_of(seat.manifest).data, (ceiling.layer,)
     # A ceiling that says nothing of approval keys or their expiry leaves them to the agent.
     free = {f"{seat.prefix}approvals.{key}" for key in {"keys", "expires"} - {*ceiling.layer.data.get("approvals", ())}}
     found: list[tuple[str, Change]] = []

@@ -11,6 +11,7 @@ from governed import limits
 from governed.errors import InputError
 from governed.formats.text import decode, inert, read_text
 from governed.manifest import Manifest
+from governed.manifest.manifest import parse_manifest
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _FETCH = "Fetch it with `git fetch origin BRANCH`; on GitHub, give actions/checkout `fetch-depth: 0`."
@@ -107,7 +108,7 @@ def manifests_at(source: Source, path: str) -> dict[str, Manifest]:
     for name in source.files(path):
         if name == "." or name.lower().endswith(_SUFFIXES):
             file = os.path.normpath(os.path.join(path, name))
-            found[name] = Manifest._parse(source.read(file, "MANIFEST_BYTES"), source.name(file))
+            found[name] = parse_manifest(source.read(file, "MANIFEST_BYTES"), source.name(file))
     return found
 
 

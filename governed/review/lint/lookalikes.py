@@ -42,7 +42,7 @@ def unmarked(rules: Rules) -> Iterator[tuple[str, str]]:
         for pattern, constraints in rule.get("arguments", {}).items()
         if any(each.keys() & {"is", "one_of"} for each in constraints)
     ]
-    for name, kind in lookalikes(rules.spec["parameters"]).items():
+    for name, kind in lookalikes(rules.spec.parameters).items():
         if name not in rules.resources and not any(name_matches(pattern, name) for pattern in settled):
             yield name, kind
 

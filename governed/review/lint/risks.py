@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.commands import ONE, REST, parse_command
 from governed.policy.globs import DEEP
 from governed.policy.layer import Layer
@@ -42,7 +43,7 @@ def risks(manifest: Manifest, is_folder: IsFolder = lambda _: False) -> list[Ris
     """`is_folder` says whether a grant names a folder, for a caller that has the workspace at hand."""
     seats = list(_seats(PlacedAgent(manifest)))
     tools = [rules for seat in seats for rules in seat.tools()]
-    users: dict[Layer, list[Rules]] = {layer: [] for layer in manifest._layers()}
+    users: dict[Layer, list[Rules]] = {layer: [] for layer in rulebook_of(manifest).layers()}
     for rules in tools:
         for layer in dict.fromkeys((*rules.layers, *rules.process_layers)):
             users.setdefault(layer, []).append(rules)

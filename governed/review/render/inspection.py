@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from governed.formats.text import inert
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import Constraint
 from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent
@@ -76,8 +77,8 @@ def _tools(seat: PlacedAgent, above: str = "") -> Iterator[tuple[str, Rules]]:
 
 
 def _cells(who: str, rules: Rules) -> tuple[str, ...]:
-    files, network = (rules.spec["enforcement"][key] for key in ("files", "network"))
-    return who, rules.tool, rules.spec["risk"], files if files == network else f"files {files}, network {network}"
+    files, network = rules.spec.enforcement.files, rules.spec.enforcement.network
+    return who, rules.tool, rules.spec.risk, files if files == network else f"files {files}, network {network}"
 
 
 def _terms(rules: Rules) -> list[str]:
@@ -87,13 +88,13 @@ def _terms(rules: Rules) -> list[str]:
         return ["read, write and reach ANYTHING: it has no sandbox"]
     kinds = kinds_reached(rules)
     terms = [f"{verb} {_reach(rules.process_layers, kind)}" for kind, verb in _VERBS.items() if kind in kinds]
-    if "a2a" in rules.spec:
-        terms.append(f"send to {rules.spec['a2a']['url']}")
+    if rules.spec.a2a:
+        terms.append(f"send to {rules.spec.a2a.url}")
     terms += [f"{each.argument} must {_wanted(each.constraint)}" for each in rules.arguments]
     if rules.call_limits:
         terms.append(f"at most {min(limit.most for limit in rules.call_limits)} calls")
     if rules.sandbox:
-        terms.append(f"read the system's {_listed(rules.sandbox['system'], 100)}")
+        terms.append(f"read the system's {_listed(rules.sandbox.system, 100)}")
     if rules.approvals:
         terms.append("only with approval")
     effects = {None, *rules.effects, *map(EFFECT_OF.get, kinds)}  # None is that of a flow that names the tool
@@ -117,14 +118,14 @@ def _wanted(constraint: Constraint) -> str:
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    for each in dict.fromkeys(manifest._walk()):
+    for each in dict.fromkeys(walk(manifest)):
         owner = "" if each is manifest else f"{each.name}'s "
-        data = each._data
+        data = rulebook_of(each).data
         yield from ((f"{owner}model", f"{model['name']} at {model['endpoint']}") for model in data["models"])
         for key in sorted(data.keys() - _UNLISTED):
             if data[key] or key == "budget":
                 yield owner + key, _plainly(data[key]) or "none"
-        for layer in each._layers():
+        for layer in rulebook_of(each).layers():
             yield from (
                 (owner + key, _plainly(layer.data[key])) for key in ("environment", "approvals") if layer.data.get(key)
             )

@@ -12,6 +12,7 @@ from governed.formats.text import inert
 from governed.guard.preview import preview
 from governed.guard.tally import Tally
 from governed.guard.ticket import parse_arguments
+from governed.manifest.manifest import rulebook_of
 from governed.policy.arguments import USER
 from governed.policy.decide import Decision
 from governed.policy.principal import Principal
@@ -60,13 +61,13 @@ def _places(agent: Agent[Any, Any], tool: str, skill: str | None) -> list[Place]
         for name in child._skills:
             below.setdefault(f"{child.name}/{name}", []).append((child, seat.rules(name, tool)))
 
-    if skill is None and tool not in manifest._data["tools"]:
+    if skill is None and tool not in rulebook_of(manifest).data["tools"]:
         holders = sorted(name for name, places in below.items() if places[0][1].granted)
         if len(holders) > 1:
             raise InputError(f"several skills have {tool}", f"Name one of them: {', '.join(holders)}.")
         skill = holders[0] if holders else None
     if skill is None or skill in agent._skills:
-        return [(agent, manifest._rules(manifest._skill_for(tool, skill), tool))]
+        return [(agent, rulebook_of(manifest).rules(rulebook_of(manifest).skill_for(tool, skill), tool))]
     if skill not in below:
         raise InputError(f"{agent.name} has no skill `{inert(skill)}`", suggest(skill, [*agent._skills, *below]))
     return below[skill]

@@ -12,8 +12,10 @@ from governed.agent import Agent
 from governed.errors import InputError, suggest
 from governed.formats.text import inert
 from governed.guard.ticket import INVALID
+from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.decide import Decision
 from governed.policy.examples import Example
+from governed.policy.policy import written
 from governed.policy.principal import Principal
 from governed.runtime.dry_run.explain import explain_call
 
@@ -32,7 +34,7 @@ def try_examples(agent: Agent[Any, Any], workspace: str | os.PathLike[str]) -> I
     """An example in a skill's policy is tried under that skill."""
     owners = [(None, agent._policies), *((name, skill._policies) for name, skill in agent._skills.items())]
     for skill, policies in owners:
-        for example in (each for policy in policies for each in policy._examples):
+        for example in (each for policy in policies for each in written(policy).examples):
             try:
                 yield ExampleResult(example, _decide(agent, example, example.skill or skill, workspace))
             except InputError as error:
@@ -41,7 +43,7 @@ def try_examples(agent: Agent[Any, Any], workspace: str | os.PathLike[str]) -> I
 
 def _decide(agent: Agent[Any, Any], example: Example, skill: str | None, workspace: str | os.PathLike[str]) -> Decision:
     """A misspelt tool or argument is denied whatever the policy says, so such an example could never fail."""
-    tools = {name for each in agent.manifest()._walk() for name in each._data["tools"]}
+    tools = {name for each in walk(agent.manifest()) for name in rulebook_of(each).data["tools"]}
     if example.tool not in tools:
         raise InputError(f"no tool is named `{inert(example.tool)}`", suggest(example.tool, tools))
     principal = None

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from governed.agent import Agent, Result
@@ -16,6 +17,8 @@ from governed.guard import Guard, Outcome
 from governed.guard.execution import Fail, Halt
 from governed.guard.scope import RunScope
 from governed.ledger import Ledger
+from governed.ledger.recorder import Recorder
+from governed.ledger.records import Record
 from governed.models.messages import ToolCall
 from governed.models.model import Model, Reply, Request
 from governed.runtime.engine.call_journal import Supervision
@@ -41,11 +44,17 @@ class Replay:
     differences: list[Difference] = field(default_factory=list)
 
 
+class _SilentRecorder(Recorder):
+    def write(self, record: Record) -> int:
+        return 0
+
+
 class _Unrecorded(Ledger):
     """Nothing happens in a replay, so nothing is written."""
 
-    def _append(self, *_: Any, **__: Any) -> int:
-        return 0
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._recorder = _SilentRecorder(folder)
 
 
 class _OffTheRecord(Halt):

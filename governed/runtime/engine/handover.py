@@ -8,6 +8,7 @@ which ledger it follows, how far, and which calls were under way, and `audit` jo
 from __future__ import annotations
 
 from governed.ledger import Ledger
+from governed.ledger.ledger import recorder_of
 from governed.runtime.engine.root import Root
 from governed.runtime.engine.runner import Conduct
 from governed.runtime.state.store import Journal, Row
@@ -39,7 +40,7 @@ class SharedRoot(Root):
         return {"attempt": len(attempts) + 1, "follows": follows, "unsettled": [*_unsettled(rows)]}
 
     def _attempt(self, seq: int) -> Row:
-        return super()._attempt(seq) | {"origin": self._tree.ledger._origin(), "worker": self._tree.worker}
+        return super()._attempt(seq) | {"origin": recorder_of(self._tree.ledger).origin(), "worker": self._tree.worker}
 
     def _attempts(self) -> list[list[Row]]:
         """The rows of each earlier one."""
@@ -66,8 +67,8 @@ class _Positioned:
 
 async def _position(ledger: Ledger) -> Row:
     """How many entries the ledger has. They are flushed first, so that no power cut makes this untrue."""
-    size = ledger._size()
-    await ledger._durable()
+    size = recorder_of(ledger).size()
+    await recorder_of(ledger).durable()
     return {"size": size}
 
 

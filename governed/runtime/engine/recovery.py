@@ -12,7 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from governed.ledger import Ledger
+from governed.ledger.records import records_about
 from governed.policy.arguments import added
 from governed.policy.facts import Value
 from governed.runtime.state.journal_state import JournalState
@@ -36,7 +39,8 @@ def reconcile(past: JournalState, ledger: Ledger) -> tuple[list[Row], list[dict[
     started = {row["seq"] for row in rows if row["kind"] == "starting" or row.get("doubtful")}
     orphans = []
     unfinished: dict[str, dict[str, Any]] = {}
-    for entry in ledger._entries_about(past.header["run"], attempt["seq"]):
+    for seq, record in records_about(ledger.folder, past.header["run"], attempt["seq"]):
+        entry = to_builtins(record) | {"seq": seq}
         if entry["type"] == "tool.finished":
             unfinished.pop(entry["call"], None)
         elif entry["type"] == "tool.decided" and entry["verdict"] == "allow" and "hop" not in entry:

@@ -11,6 +11,8 @@ from governed.agent import Agent, Result
 from governed.errors import GovernedError, RefusedError
 from governed.ledger import Ledger
 from governed.ledger.entry import now
+from governed.ledger.ledger import recorder_of
+from governed.ledger.records import ToolEnded
 from governed.runtime.engine.recovery import boot_id, reconcile
 from governed.runtime.engine.runner import Conduct, contribute, is_interruption, uninterrupted
 from governed.runtime.engine.tree import Tree
@@ -131,4 +133,4 @@ async def recover(tree: Tree) -> None:
         await tree.journal.append(row)
         past.add(row)
     for fields in outcomes:
-        tree.ledger._append("tool.finished", fields)
+        recorder_of(tree.ledger).write(ToolEnded(**fields))

@@ -15,6 +15,7 @@ from governed.guard.approvals import ApprovalRequest
 from governed.guard.meter import Meter
 from governed.guard.scope import RunScope
 from governed.ledger import Ledger
+from governed.manifest.manifest import rulebook_of
 from governed.memory.memory import Conversation
 from governed.models.http.connections import Connections
 from governed.policy.arguments import USER
@@ -57,7 +58,7 @@ class Tree:
 
     def scope(self, agent: Agent[Any, Any], run_id: str, above: Meter | None = None) -> RunScope:
         seconds_spent = self.past.seconds if run_id == self.root else 0
-        meter = Meter(agent.manifest()._data["budget"], above, self.account, seconds_spent)
+        meter = Meter(rulebook_of(agent.manifest()).data["budget"], above, self.account, seconds_spent)
         self.past.restore(run_id, meter)
         scope = RunScope(
             run_id, agent.manifest(), self.ledger, self.site, meter, self.principal, self.deps, self.thread
@@ -68,13 +69,13 @@ class Tree:
     def child_scope(self, agent: Agent[Any, Any], parent: RunScope, origin: Origin, started: Counter[str]) -> RunScope:
         """`started` counts the parent's children, so that each has the same id every time the run is driven."""
         kind, name = ("tool", origin.tool) if origin.tool else ("skill", origin.skill)
-        declared = parent.manifest._data[f"{kind}s"].get(name, {}).get("children", ())
+        declared = rulebook_of(parent.manifest).data[f"{kind}s"].get(name, {}).get("children", ())
         if agent.name not in declared or parent.manifest.children[agent.name] != agent.manifest():
             raise InputError(f"{agent.name} isn't a child of {kind} {name}", "Declare it with `children=[...]`.")
         stem = f"{origin.call or parent.run_id}.{agent.name}"
         started[stem] += 1
         scope = self.scope(agent, f"{stem}.{started[stem]}", parent.meter)
-        scope.inherited = parent.inherited + parent.manifest._layers(origin.skill, origin.tool)
+        scope.inherited = parent.inherited + rulebook_of(parent.manifest).layers(origin.skill, origin.tool)
         scope.parent = {"run": parent.run_id, "manifest": parent.manifest.hash, "skill": origin.skill}
         if origin.tool and origin.call:
             scope.parent |= {"tool": origin.tool, "call": origin.call}

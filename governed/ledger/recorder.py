@@ -1,0 +1,183 @@
+"""`Recorder`: writes records to one ledger, for all of a process's threads, and makes them durable."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from governed.errors import LedgerError
+from governed.formats.durable_files import replace_file
+from governed.ledger import writer
+from governed.ledger.checkpoints import Keys, LedgerStart, PathName, signer_of, verifier_keys
+from governed.ledger.records import Record
+from governed.ledger.segments import manifest_path
+
+if TYPE_CHECKING:
+    from governed.formats.notes import Signer
+    from governed.ledger.flusher import Flusher
+    from governed.ledger.payloads import Payloads
+    from governed.ledger.sealing import Sealer
+
+SEGMENT_BYTES = 64 << 20
+
+
+class Recorder:
+    """`Ledger` describes the arguments. The first record opens the files, as does the first after `close`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        sync: Literal["always", "os"] = "always",
+        key: Signer | PathName | None = None,
+        other_keys: Keys = (),
+        on_checkpoint: Callable[[str], object] | None = None,
+        payload_key: PathName | None = None,
+        segment_bytes: int = SEGMENT_BYTES,
+    ) -> None:
+        self.folder = folder
+        self.sync = sync
+        self.signer = None if key is None else signer_of(key)
+        self.keeps_payloads = payload_key is not None
+        self._segment_bytes = segment_bytes
+        self._other_keys = verifier_keys(other_keys)
+        self._on_checkpoint = on_checkpoint
+        self._key_files = [os.path.abspath(each) for each in (key, payload_key) if isinstance(each, str | os.PathLike)]
+        self._payloads = None if payload_key is None else _open_payloads(self.folder, payload_key)
+        self._mutex = threading.Lock()
+        self._sealer: Sealer | None = None
+        self._writer: writer.Writer | None = None
+        self._flusher: Flusher | None = None
+        self._stopped: LedgerError | None = None
+        self._manifests: set[str] = set()
+        self._known_origin = ""
+
+    def close(self) -> None:
+        """Flush, sign, and release the files. A later entry opens them again."""
+        try:
+            if not self._stopped:
+                self._flush()
+                if self._sealer and self._writer and self._writer.pid == os.getpid():
+                    self._sealer.seal()
+        finally:
+            with self._mutex:
+                if self._sealer:
+                    self._sealer.stop()
+                if self._flusher:
+                    self._flusher.stop()
+                if self._writer:
+                    self._writer.close()
+                self._writer = self._flusher = self._sealer = None
+
+    def origin(self) -> str:
+        """Only once it has an entry."""
+        self._known_origin = self._known_origin or LedgerStart.of(self.folder).origin
+        return self._known_origin
+
+    def size(self) -> int:
+        """How many entries there were after this process's last one."""
+        return self._writer.end[0] if self._writer else 0
+
+    def secrets(self) -> list[str]:
+        """The paths that no tool may read. No tool may write anything in the folder."""
+        return [str(self.folder / "payloads"), *self._key_files]
+
+    def write(self, record: Record) -> int:
+        """Hand one entry to the operating system, and return its `seq`."""
+        with self._mutex:
+            if self._stopped:
+                raise LedgerError(self._stopped.message, self._stopped.advice)
+            try:
+                if self._writer is None or self._writer.pid != os.getpid():  # a fork would share the lock
+                    self._writer = self._open()
+                return self._writer.append(record)
+            except OSError as error:
+                raise self._unwritable(error) from error
+
+    def _open(self) -> writer.Writer:
+        self._flusher = None
+        if self.signer is None:
+            return writer.Writer(self.folder, self._segment_bytes, None)
+        from governed.ledger.sealing import Sealer
+
+        sealer = Sealer(self.folder, self.signer, self._other_keys, self._on_checkpoint)
+        opened = writer.Writer(self.folder, self._segment_bytes, sealer.author())
+        try:
+            sealer.start(opened)
+        except BaseException:
+            opened.close()
+            raise
+        self._sealer = sealer
+        return opened
+
+    def seal(self) -> None:
+        """Sign what the folder holds, though this process has added nothing."""
+        self.close()
+        with self._mutex:
+            self._writer = self._open()
+        self.close()
+
+    def keep_payload(self, run: str, principal: str | None, payload: Mapping[str, Any]) -> str:
+        assert self._payloads
+        try:
+            return self._payloads.add(run, principal, payload)
+        except OSError as error:
+            raise self._unwritable(error) from error
+
+    async def durable(self) -> None:
+        """Return once every entry appended so far is as safe as `sync` promises."""
+        if self._sealer and (failure := self._sealer.failure):
+            raise LedgerError(failure.message, failure.advice)
+        if self.sync == "always":
+            if self._flusher is None:
+                from governed.ledger.flusher import Flusher
+
+                with self._mutex:
+                    self._flusher = self._flusher or Flusher(self._flush)
+            await self._flusher.flushed()
+
+    def store_manifest(self, manifest_hash: str, text: Callable[[], str]) -> None:
+        """Called before any entry mentions the hash."""
+        if manifest_hash in self._manifests:
+            return
+        path = manifest_path(self.folder, manifest_hash)
+        try:
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                replace_file(path, text().encode(), 0o660)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        self._manifests.add(manifest_hash)
+
+    def _flush(self) -> None:
+        try:
+            with self._mutex:
+                if self._stopped:
+                    raise self._stopped
+                if self._writer is None or self._writer.descriptor < 0:
+                    return
+                descriptor = os.dup(self._writer.descriptor)  # so that appends go on meanwhile
+            try:
+                writer.sync_data(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            # The kernel may have dropped the unwritten pages, so a later flush would succeed and prove nothing.
+            self._stopped = LedgerError(
+                f"the ledger {self.folder} couldn't be flushed: {error.strerror}", "Check the disk, then restart."
+            )
+            raise self._stopped from error
+
+    def _unwritable(self, error: OSError) -> LedgerError:
+        return LedgerError(
+            f"the ledger {self.folder} can't be written: {error.strerror}", "No tool runs until it can be recorded."
+        )
+
+
+def _open_payloads(folder: Path, key: PathName) -> Payloads:
+    from governed.ledger.payloads import Payloads
+
+    return Payloads(folder, key)

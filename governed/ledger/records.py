@@ -1,0 +1,290 @@
+"""Each type of entry, as a record. docs/ledger-format.md describes the fields, and `entry` makes a line of a record.
+
+Fields are written in the order in which they stand here, and one that has its default is left out. A field that is
+added needs a default, or the entries that released versions wrote would no longer read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct, field
+
+from governed.errors import LedgerError
+from governed.ledger import entry
+from governed.ledger.segments import lines, segments
+from governed.policy.facts import FactsRecord
+from governed.policy.tool_spec import Enforcement
+from governed.policy.verdict import Verdict
+
+
+class BaseRecord(Struct, frozen=True, omit_defaults=True, tag_field="type"):
+    """An entry without its place in the chain: `seq`, `prev`, `time`, `mac` and `hash`."""
+
+
+# The ledger itself, and the workers that write to it.
+
+
+class LedgerCreated(BaseRecord, frozen=True, kw_only=True, tag="ledger.created"):
+    version: int
+    origin: str
+
+
+class LedgerKeyed(BaseRecord, frozen=True, kw_only=True, tag="ledger.keyed"):
+    key: str
+    signed: int
+
+
+class LedgerAdopted(BaseRecord, frozen=True, kw_only=True, tag="ledger.adopted"):
+    from_: int = field(name="from")
+    to: int
+
+
+class LedgerRecovered(BaseRecord, frozen=True, kw_only=True, tag="ledger.recovered"):
+    bytes: int
+    kept_in: str
+
+
+class LedgerPruned(BaseRecord, frozen=True, kw_only=True, tag="ledger.pruned"):
+    from_: int = field(name="from")
+    to: int
+    before: str
+    archived: bool
+    frontier: Sequence[str]
+
+
+class PayloadErased(BaseRecord, frozen=True, kw_only=True, tag="payload.erased"):
+    runs: Sequence[str]
+    principal: str | None
+
+
+class WorkerStarted(BaseRecord, frozen=True, kw_only=True, tag="worker.started"):
+    worker: str
+    serves: Sequence[str]
+
+
+class WorkerSeen(BaseRecord, frozen=True, kw_only=True, tag="worker.seen"):
+    worker: str
+    origin: str
+
+
+# Runs.
+
+
+class RunRecord(BaseRecord, frozen=True, kw_only=True):
+    manifest: str
+    run: str
+
+
+class Parent(Struct, frozen=True, omit_defaults=True):
+    """Where a child run was started."""
+
+    run: str
+    manifest: str
+    skill: str
+    tool: str | None = None
+    call: str | None = None
+
+
+class Protected(Struct, frozen=True):
+    """The paths that no tool may read, and those that none may write."""
+
+    read: Sequence[str]
+    write: Sequence[str]
+
+
+class Follows(Struct, frozen=True):
+    """The attempt before: its ledger, its worker (or nothing), and the size that its ledger had reached."""
+
+    origin: str
+    worker: str
+    size: int
+
+
+class RunOpening(RunRecord, frozen=True, kw_only=True):
+    """All that deciding again needs, besides each call's facts."""
+
+    agent: str
+    parent: Parent | None
+    principal: str | None
+    workspace: str
+    home: str
+    protected: Protected
+    labels: Sequence[str]
+    sync: str
+    code: str
+    previous_manifest: str | None = None
+    attempt: int | None = None
+    follows: Follows | None = None
+    unsettled: Sequence[str] | None = None
+
+
+class RunStarted(RunOpening, frozen=True, tag="run.started"):
+    pass
+
+
+class RunResumed(RunOpening, frozen=True, tag="run.resumed"):
+    pass
+
+
+class RunIntercepted(RunRecord, frozen=True, kw_only=True, tag="run.intercepted"):
+    skill: str
+    point: str
+    interceptor: str
+    action: str
+
+
+class RunPlanned(RunRecord, frozen=True, kw_only=True, tag="run.planned"):
+    skill: str
+    actions: Sequence[str]
+    failure: str
+    denied: Sequence[str]
+
+
+class RunHandoff(RunRecord, frozen=True, kw_only=True, tag="run.handoff"):
+    from_: str = field(name="from")
+    to: str
+    input: str  # the name of its class
+
+
+class RunFinished(RunRecord, frozen=True, kw_only=True, tag="run.finished"):
+    status: str
+    usage: dict[str, int]
+    error: str | None = None  # the name of its class, here and below: its text may hold anything
+
+
+class ModelCalled(RunRecord, frozen=True, kw_only=True, tag="model.called"):
+    endpoint: str
+    model: str
+    usage: dict[str, int]
+    labels: Sequence[str]
+    error: str | None = None
+
+
+# Calls.
+
+
+class ToolDecided(RunRecord, frozen=True, kw_only=True, tag="tool.decided"):
+    call: str
+    skill: str
+    tool: str
+    stage: int
+    verdict: Verdict
+    rule: str
+    reason: str
+    enforcement: Enforcement | None  # None for a name that no tool has
+    facts: FactsRecord
+    arguments_digest: str | None = None
+    labels: Sequence[str] | None = None
+    hop: int | None = None
+    payload_digest: str | None = None
+    facts_digest: str | None = None
+
+
+class ApprovalDecided(RunRecord, frozen=True, kw_only=True, tag="approval.decided"):
+    call: str
+    arguments_digest: str
+    decision: str
+    approver: str
+    authenticated_by: str
+    note: str | None = None
+
+
+class ToolEnded(RunRecord, frozen=True, kw_only=True, tag="tool.finished"):
+    call: str
+    status: str
+    labels: Sequence[str] | None = None
+    error: str | None = None
+    payload_digest: str | None = None
+
+
+class ToolLate(RunRecord, frozen=True, kw_only=True, tag="tool.late"):
+    call: str
+    status: str
+
+
+Record = (
+    LedgerCreated
+    | LedgerKeyed
+    | LedgerAdopted
+    | LedgerRecovered
+    | LedgerPruned
+    | PayloadErased
+    | WorkerStarted
+    | WorkerSeen
+    | RunStarted
+    | RunResumed
+    | RunIntercepted
+    | RunPlanned
+    | RunHandoff
+    | RunFinished
+    | ModelCalled
+    | ToolDecided
+    | ApprovalDecided
+    | ToolEnded
+    | ToolLate
+)
+
+
+class UnknownType(ValueError):
+    """No record has this `type`. A newer release may have written it."""
+
+
+def type_of(record: BaseRecord | type[BaseRecord]) -> str:
+    return str(record.__struct_config__.tag)
+
+
+_BY_TYPE: dict[str, type[Record]] = {type_of(each): each for each in get_args(Record)}
+
+
+def record_of(fields: Mapping[str, Any]) -> Record:
+    """Raises `UnknownType`, or another `ValueError` if the fields aren't those of their type. Others are ignored."""
+    kind = str(fields.get("type"))
+    if kind not in _BY_TYPE:
+        raise UnknownType(kind)
+    try:
+        return msgspec.convert(fields, _BY_TYPE[kind])
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+
+
+def as_json(record: BaseRecord) -> bytes:
+    return _ENCODER.encode(record)
+
+
+def records_about(folder: Path, root: str, since: int) -> Iterator[tuple[int, Record]]:
+    """Each `seq` and record of a run and its descendants, whose ids start with its own, from one `seq` on."""
+    found = segments(folder) if folder.is_dir() else []
+    first = max((index for index, segment in enumerate(found) if int(segment.stem) <= since), default=0)
+    mark = f'"run":"{root}'.encode()
+    for segment in found[first:]:
+        for number, line in lines(segment):
+            if mark not in line:
+                continue
+            try:
+                fields = entry.decode(line)
+            except ValueError:  # a torn line, from which nothing followed
+                continue
+            if fields["seq"] < since or not fields.get("run", "").startswith(root):
+                continue
+            try:
+                yield fields["seq"], record_of(fields)
+            except UnknownType:
+                continue
+            except ValueError as error:
+                raise LedgerError(f"{segment}:{number}: the entry is malformed: {error}") from None
+
+
+def _as_builtin(value: object) -> object:
+    """An application's id or name may be of a subclass of `str`, and its counts of a subclass of `int`."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    raise TypeError(f"a {type(value).__name__} can't be recorded")
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_as_builtin)
