@@ -15,8 +15,7 @@ import msgspec
 from governed.ledger.records import Record
 from governed.manifest.spec import AgentSpec
 from governed.models.providers.presets import PRESETS
-from governed.policy.arguments import MARKS
-from governed.policy.policy_file import EFFECTS
+from governed.policy.policy_spec import EFFECTS, MARKS
 
 Schema = dict[str, Any]
 

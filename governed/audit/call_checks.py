@@ -17,7 +17,8 @@ from governed.manifest.manifest import rulebook_of
 from governed.policy.arguments import added
 from governed.policy.decide import Decision, decide, decide_connection, not_granted
 from governed.policy.facts import CallFacts, FactsRecord
-from governed.policy.layer import approvals_of
+from governed.policy.layer import approver_keys, required_attributes
+from governed.policy.policy_spec import ApproverKey
 from governed.policy.rules import Rules
 
 _ZERO = Decimal(0)
@@ -69,13 +70,12 @@ def check_approval(entry: Entry, run: RecordedRun, tree: RecordedTree, notes_see
     if call.refused:
         return
     call.approved = entry["arguments_digest"]
-    sections = approvals_of(call.rules.layers)
     if entry["approver"] == run.principal:
         raise Fault("approval", f"{entry['approver']} approved their own request")
-    if entry["authenticated_by"] not in ("principal", "key") and any("by" in section for section in sections):
+    if entry["authenticated_by"] not in ("principal", "key") and required_attributes(call.rules.layers):
         raise Fault("approval", f"the policy needs an authenticated approver, and {entry['approver']} wasn't")
     if entry["authenticated_by"] == "key":
-        statement = _signed_statement(entry, sections[0].get("keys", ()))
+        statement = _signed_statement(entry, approver_keys(call.rules.layers))
         if statement in notes_seen:
             raise Fault("approval", f"the approval signed by {entry['approver']} was used twice")
         notes_seen.add(statement)
@@ -154,10 +154,10 @@ def _check_marked_arguments(rules: Rules, facts: CallFacts) -> None:
             raise Fault("facts", f"{rules.tool} always has a {name}, and none is recorded: {doubt}")
 
 
-def _signed_statement(entry: Entry, listed: list[Entry]) -> str:
+def _signed_statement(entry: Entry, listed: list[ApproverKey]) -> str:
     try:
         note = Note.parse(entry["note"])
-        signers = note.signers(VerifierKey.parse(each["key"]) for each in listed)
+        signers = note.signers(VerifierKey.parse(each.key) for each in listed)
     except InputError as error:
         raise Fault("approval", f"the approval's signature doesn't hold: {error.message}") from None
     _, manifest, _, digest, _, decision = note.text.splitlines()

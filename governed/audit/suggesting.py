@@ -10,7 +10,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -27,7 +26,7 @@ from governed.manifest.manifest import rulebook_of
 from governed.policy.layer import Layer
 from governed.policy.network import PORTS, Address, UrlRule, UrlSet
 from governed.policy.paths import PathPattern, PathSet, Workspace
-from governed.policy.policy_file import SECTIONS
+from governed.policy.policy_spec import SECTIONS
 
 _MOST_EXACT = 50  # places under one grant; past that, the grant itself is what is used
 _WALKING_TOOLS = ("list_directory", "search_files")  # they read beneath the one path that is recorded
@@ -100,14 +99,14 @@ def _narrowed(use: _Use) -> Suggestion:
     manifest = use.manifest
     if not (layers := rulebook_of(manifest).layers()):
         raise InputError(f"{manifest.name} has no policy of its own", "Name one of its children with --agent.")
-    used, policy = _used_grants(use, layers[0]), deepcopy(dict(layers[0].data))
+    used, policy = _used_grants(use, layers[0]), manifest.to_dict()["policy"][0]
     unused, notes = [], []
     for section, key in (("filesystem", "read"), ("filesystem", "write"), ("network", "allow"), ("", "commands")):
         owner, rule = policy.get(section, {}) if section else policy, f"{section}.{key}".lstrip(".")
         if key in owner and not (use.confined and section):
             unused += [f"{rule} {grant}" for grant in owner[key] if not used[rule, grant]]
             owner[key] = sorted({each for grant in owner[key] for each in _fewest(grant, used[rule, grant])})
-    unused += [f"tool {name}" for name in sorted(rulebook_of(manifest).data["tools"].keys() - use.tools)]
+    unused += [f"tool {name}" for name in sorted(rulebook_of(manifest).spec.tools.keys() - use.tools)]
     if use.confined:
         notes.append("File and network grants are unchanged, since a ledger doesn't show what a process opened.")
     if len(layers) > 1:

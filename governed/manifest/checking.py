@@ -13,6 +13,7 @@ from governed.formats.node import DocumentNode
 from governed.formats.text import inert
 from governed.manifest.spec import SEMANTICS, VERSION, AgentSpec
 from governed.policy.policy_file import read_policy
+from governed.policy.policy_spec import as_data
 
 Spec = TypeVar("Spec", bound=msgspec.Struct)
 
@@ -36,18 +37,20 @@ def check_version_and_hash(data: object, name: str) -> None:
 
 def check_fields(data: Mapping[str, Any], name: str) -> None:
     where = f"{name}: manifest"
-    spec = read_exactly(data, AgentSpec, where)
-    if spec.memory is not None and not isinstance(spec.memory.get("kind"), str):
-        raise BuildError(f"{where}.memory: `kind` is missing", GENERATE_AGAIN)
     for place, layer in _layers(data):
         place = f"{where}.{inert(place)}"
         normal_form, _ = read_policy(DocumentNode.of(layer, place))
-        if normal_form != layer:
+        if as_data(normal_form) != layer:
             raise BuildError(f"{place}: this policy isn't in normal form", GENERATE_AGAIN)
+    spec = read_exactly(data, AgentSpec, where)
+    if spec.memory is not None and not isinstance(spec.memory.get("kind"), str):
+        raise BuildError(f"{where}.memory: `kind` is missing", GENERATE_AGAIN)
 
 
-def read_exactly(data: Mapping[str, Any], kind: type[Spec], where: str) -> Spec:
+def read_exactly(data: object, kind: type[Spec], where: str) -> Spec:
     """The record, if it holds all that the data does. A field that this release doesn't know might be a restriction."""
+    if not isinstance(data, dict):
+        raise BuildError(f"{where}: a {type(data).__name__} isn't valid here", GENERATE_AGAIN)
     try:
         spec = msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
@@ -73,11 +76,11 @@ def _refuse_dropped(given: object, kept: Any, where: str) -> None:
 
 
 def _layers(data: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
-    """Each stored policy, after its place."""
-    owners = {"policy": data}
+    """Each stored policy, after its place. What is of the wrong type around one is left for `read_exactly` to say."""
+    owners: dict[str, object] = {"policy": data}
     for section in ("skills", "tools", "mcp"):
-        for name, owner in data.get(section, {}).items():
-            owners[f"{section}.{name}.policy"] = owner
+        if isinstance(named := data.get(section), dict):
+            owners |= {f"{section}.{name}.policy": owner for name, owner in named.items()}
     for place, owner in owners.items():
-        for index, layer in enumerate(owner.get("policy", ())):
-            yield f"{place}[{index}]", layer
+        if isinstance(owner, dict) and isinstance(layers := owner.get("policy"), list):
+            yield from ((f"{place}[{index}]", layer) for index, layer in enumerate(layers))

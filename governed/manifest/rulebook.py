@@ -13,6 +13,7 @@ from governed.formats.text import inert
 from governed.manifest.spec import AgentSpec
 from governed.policy.layer import Layer
 from governed.policy.policy_file import Places
+from governed.policy.policy_spec import PolicySpec
 from governed.policy.rules import Rules
 
 Layers = tuple[Layer, ...]
@@ -95,7 +96,7 @@ class Rulebook:
     def _tool_layers(self, tool: str) -> Layers:
         return self._compiled(f"tools.{tool}.policy", self.spec.tools[tool].policy)
 
-    def _compiled(self, where: str, policies: Sequence[dict[str, Any]]) -> Layers:
+    def _compiled(self, where: str, policies: Sequence[PolicySpec]) -> Layers:
         """Once only, since caches further on know a layer by its identity."""
         if where not in self._layers:
             named = {f"{where}[{index}]": policy for index, policy in enumerate(policies)}

@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from governed.policy.tool_spec import JsonSchema, Number, ToolSpec
+from governed.policy.policy_spec import Number, PolicySpec
+from governed.policy.tool_spec import JsonSchema, ToolSpec
 
 VERSION = 1  # of the format
 SEMANTICS = 1  # of `decide`
@@ -36,7 +37,7 @@ class SkillSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     description: str
     instructions: str
     tools: list[str]
-    policy: list[dict[str, Any]]
+    policy: list[PolicySpec]
     children: list[str] | None = None
     digest: str | None = None
     structure: dict[str, Any] | None = None  # each kind of composition has its own
@@ -46,7 +47,7 @@ class ServerSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An MCP server, which has a `command` or a `url`."""
 
     command: list[str] | None = None
-    policy: list[dict[str, Any]] | None = None
+    policy: list[PolicySpec] | None = None
     transport: str | None = None
     url: str | None = None
     query: str | None = None
@@ -62,7 +63,7 @@ class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     instructions: str
     models: list[ModelSpec]
     budget: BudgetSpec
-    policy: list[dict[str, Any]]
+    policy: list[PolicySpec]
     skills: dict[str, SkillSpec]
     tools: dict[str, ToolSpec]
     interceptors: list[str]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Context, Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,9 @@ from typing import Any
 from governed import limits
 from governed.formats.canonical import digest
 from governed.policy.facts import Scalar, Value
+from governed.policy.policy_spec import TESTS, ConstraintSpec, Number
 from governed.policy.verdict import Verdict
 
-TESTS = ("min", "max", "max_total", "one_of", "like", "equals_principal", "from")
-MARKS = ("read_path", "write_path", "url", "text")
 USER = "user"
 
 # What `*` in `like` never matches: whitespace, control characters, and what separates one address from the next.
@@ -61,15 +60,21 @@ def spelled(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _decimal(number: Number | None) -> Decimal | None:
+    return None if number is None else Decimal(number)
+
+
 class Constraint:
     """One mapping of tests, all of which must pass, and the verdict when one doesn't."""
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    def __init__(self, data: ConstraintSpec) -> None:
         self.data = data
-        self.otherwise = Verdict(data.get("otherwise", "deny"))
-        self.tests = tuple(test for test in TESTS if test in data)
-        self.min, self.max, self.max_total = (Decimal(data[key]) if key in data else None for key in TESTS[:3])
-        self._texts = frozenset(data.get("one_of", ()))
+        self.otherwise = Verdict(data.otherwise or "deny")
+        self.tests = tuple(test for test in TESTS if data.operand(test) is not None)
+        self.min = _decimal(data.min)
+        self.max = _decimal(data.max)
+        self.max_total = _decimal(data.max_total)
+        self._texts = frozenset(data.one_of or ())
         self._numbers = frozenset(map(as_number, self._texts)) - {None}
         self._words = frozenset(map(str.lower, self._texts))
 
@@ -88,9 +93,9 @@ class Constraint:
 
     def _passes(self, test: str, value: Value) -> bool:
         if test == "equals_principal":
-            return f"principal:{self.data[test]}" in value.holds
+            return f"principal:{self.data.equals_principal}" in value.holds
         if test == "from":
-            return any(f"from:{source}" in value.holds for source in self.data[test])
+            return any(f"from:{source}" in value.holds for source in self.data.from_ or ())
         if value.opaque:
             return self._sealed_names.get(test) in value.holds
         data = value.data
@@ -113,18 +118,19 @@ class Constraint:
 
     @cached_property
     def _sealed_names(self) -> dict[str, str]:
-        return {test: f"{test}:{digest(self.data[test])[7:23]}" for test in ("one_of", "like") if test in self.data}
+        text_tests = [test for test in ("one_of", "like") if test in self.tests]
+        return {test: f"{test}:{digest(self.data.operand(test))[7:23]}" for test in text_tests}
 
     @cached_property
     def _like(self) -> list[Any]:
         import re2
 
-        regexes = (_LIKE_STAR.join(map(re2.escape, re.split(r"\*+", pattern))) for pattern in self.data["like"])
-        return [re2.compile(regex) for regex in regexes]
+        split = (re.split(r"\*+", pattern) for pattern in self.data.like or ())
+        return [re2.compile(_LIKE_STAR.join(map(re2.escape, literals))) for literals in split]
 
     def wanted(self, test: str) -> str:
         """What a value must be to pass, in the policy's own terms and with nothing of the call."""
-        limit = self.data[test]
+        limit = self.data.operand(test)
         if isinstance(limit, list):
             limit = ", ".join(limit[:12]) + (", …" if len(limit) > 12 else "") or "nothing"
         return {

@@ -238,10 +238,10 @@ def _tested(value: Value, constraints: Iterable[Constraint], principal: Principa
     for constraint in constraints:
         if isinstance(value.data, str):
             holds.update(constraint.text_tests_passed(value.data))
-        attribute = constraint.data.get("equals_principal")
+        attribute = constraint.data.equals_principal
         if attribute and principal and any(_same(value, value_of(each)) for each in principal.values(attribute)):
             holds.add(f"principal:{attribute}")
-        for source in constraint.data.get("from", ()):
+        for source in constraint.data.from_ or ():
             if occurs(value.data, sources.get(source, ())):
                 holds.add(f"from:{source}")
     return Value(value.data, frozenset(holds))

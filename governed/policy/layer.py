@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from governed.policy.arguments import name_matches
 from governed.policy.commands import CommandSet
 from governed.policy.network import UrlSet
 from governed.policy.paths import PathSet
+from governed.policy.policy_spec import ApproverKey, Attributes, PolicySpec, ToolRuleSpec, as_data
 
 _DEFAULT_EXPIRY = "259200s"  # 72 hours
 
@@ -23,54 +24,46 @@ class Layer:
     Each matcher is built when a decision first needs it: the gate reads many layers, and decides under few.
     """
 
-    def __init__(self, name: str, data: Mapping[str, Any], places: Mapping[str, Place] | None = None) -> None:
+    def __init__(self, name: str, data: PolicySpec, places: Mapping[str, Place] | None = None) -> None:
         self.name = name  # where it stands in its manifest, such as "skills.answer.policy[0]"
         self.data = data
         self.places = places or {}
         self.path_labels = [
-            (label, PathSet(sources["paths"], deny=True))
-            for label, sources in data.get("labels", {}).items()
-            if sources.get("paths")
+            (name, PathSet(label.paths, deny=True)) for name, label in data.labels.items() if label.paths
         ]
-        self._tools: Mapping[str, Any] = data.get("tools", {})
-        self._tool_patterns = [name for name in self._tools if "*" in name]
-        self.sources = frozenset(  # whose words `from:` trusts
-            source
-            for rule in self._tools.values()
-            for constraints in rule.get("arguments", {}).values()
-            for constraint in constraints
-            for source in constraint.get("from", ())
-        )
+        self.sources = frozenset(_trusted_sources(data))
+        self._tool_patterns = [name for name in data.tools if "*" in name]
 
     @cached_property
     def path_grants(self) -> dict[str, PathSet]:
-        files = self.data.get("filesystem", {})
-        return {key: PathSet(files[key], deny=False) for key in ("read", "write") if key in files}
+        grants = {access: self.data.filesystem.grants(access) for access in ("read", "write")}
+        return {access: PathSet(patterns, deny=False) for access, patterns in grants.items() if patterns is not None}
 
     @cached_property
     def path_denies(self) -> PathSet | None:
-        files = self.data.get("filesystem", {})
-        return PathSet(files["deny"], deny=True) if "deny" in files else None
+        patterns = self.data.filesystem.deny
+        return PathSet(patterns, deny=True) if patterns else None
 
     @cached_property
     def url_grants(self) -> UrlSet | None:
-        network = self.data.get("network", {})
-        return UrlSet(network["allow"], deny=False) if "allow" in network else None
+        patterns = self.data.network.allow
+        return None if patterns is None else UrlSet(patterns, deny=False)
 
     @cached_property
     def url_denies(self) -> UrlSet | None:
-        network = self.data.get("network", {})
-        return UrlSet(network["deny"], deny=True) if "deny" in network else None
+        patterns = self.data.network.deny
+        return UrlSet(patterns, deny=True) if patterns else None
 
     @cached_property
     def commands(self) -> CommandSet | None:
-        return CommandSet(self.data["commands"]) if "commands" in self.data else None
+        patterns = self.data.commands
+        return None if patterns is None else CommandSet(patterns)
 
-    def tool_rules(self, tool: str) -> list[tuple[str, Mapping[str, Any]]]:
+    def tool_rules(self, tool: str) -> list[tuple[str, ToolRuleSpec]]:
         """Each rule that applies to the tool, under the name that it was written with."""
-        names = [tool] if tool in self._tools else []
+        names = [tool] if tool in self.data.tools else []
         names += [pattern for pattern in self._tool_patterns if name_matches(pattern, tool)]
-        return [(name, self._tools[name]) for name in names]
+        return [(name, self.data.tools[name]) for name in names]
 
     def place(self, rule: str) -> Place | None:
         """Where the rule was written; failing that, the nearest key above it. None without a source map."""
@@ -80,33 +73,45 @@ class Layer:
         return self.places.get(key)
 
 
+def _trusted_sources(policy: PolicySpec) -> Iterator[str]:
+    """Those whose words some `from:` trusts."""
+    for rule in policy.tools.values():
+        for constraints in (rule.arguments or {}).values():
+            for constraint in constraints:
+                yield from constraint.from_ or ()
+
+
 def variables_of(layers: Iterable[Layer]) -> set[str]:
     """Those that a child process inherits: each layer that speaks of variables must list them."""
-    lists = [set(layer.data["environment"]) for layer in layers if "environment" in layer.data]
+    lists = [set(layer.data.environment) for layer in layers if layer.data.environment is not None]
     return set.intersection(*lists) if lists else set()
 
 
-def approvals_of(layers: Iterable[Layer]) -> list[Mapping[str, Any]]:
-    """Each layer's `approvals`, and never none. Only the first may list keys, or a narrowing layer could add one."""
-    return [layer.data.get("approvals", {}) for layer in layers] or [{}]
-
-
-def approval_seconds(layers: Iterable[Layer]) -> int:
+def approval_seconds(layers: Sequence[Layer]) -> int:
     """How long a request for approval lasts. The first layer sets that, and the others can only shorten it."""
-    first, *others = approvals_of(layers)
-    expiries = [first.get("expires", _DEFAULT_EXPIRY), *(each["expires"] for each in others if "expires" in each)]
-    return min(int(each.removesuffix("s")) for each in expiries)
+    first = layers[0].data.approvals.expires if layers else None
+    expiries = [first or _DEFAULT_EXPIRY, *(layer.data.approvals.expires for layer in layers[1:])]
+    return min(int(each.removesuffix("s")) for each in expiries if each)
+
+
+def required_attributes(layers: Iterable[Layer]) -> list[Attributes]:
+    """Each layer's `by`. An approver must meet them all."""
+    return [layer.data.approvals.by for layer in layers if layer.data.approvals.by is not None]
+
+
+def approver_keys(layers: Sequence[Layer]) -> list[ApproverKey]:
+    """Only the first layer may list keys, or a narrowing layer could add one."""
+    return (layers[0].data.approvals.keys or []) if layers else []
 
 
 class ApprovalTerms(Struct, frozen=True):
     """What a stack of layers asks of an approval, as the plain data that a stored request holds."""
 
     seconds: int
-    required: list[dict[str, list[str]]]  # each layer's `by`; an approver must meet them all
+    required: list[Attributes]
     keys: list[dict[str, Any]]  # each with its `key` and `attributes`
 
 
 def approval_terms(layers: Sequence[Layer]) -> ApprovalTerms:
-    sections = approvals_of(layers)
-    required = [section["by"] for section in sections if "by" in section]
-    return ApprovalTerms(approval_seconds(layers), required, sections[0].get("keys", []))
+    keys = [as_data(key) for key in approver_keys(layers)]
+    return ApprovalTerms(approval_seconds(layers), required_attributes(layers), keys)

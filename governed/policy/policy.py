@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec.structs import replace
 
 from governed.formats.node import DocumentNode
 from governed.policy.examples import Example, read_examples
 from governed.policy.policy_file import Data, Places, read_policy
+from governed.policy.policy_spec import PolicySpec, as_data
 
 
 @dataclass(frozen=True, slots=True)
 class WrittenPolicy:
-    """A policy's normal form, as the plain data that a manifest hashes, and what no manifest holds."""
+    """A policy's normal form, and what no manifest holds."""
 
-    data: Data
+    spec: PolicySpec
     places: Places = field(compare=False, repr=False)
     file: str | None = field(default=None, compare=False, repr=False)
     examples: tuple[Example, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def data(self) -> Data:
+        """As a manifest stores it."""
+        return as_data(self.spec)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +52,7 @@ class Policy:
 
     def to_dict(self) -> dict[str, Any]:
         """The normal form, which `from_dict` reads back."""
-        return {"version": 1, **deepcopy(self._written.data)}
+        return {"version": 1, **self._written.data}
 
 
 def written(policy: Policy) -> WrittenPolicy:
@@ -60,16 +67,17 @@ def policy_from_node(node: DocumentNode) -> Policy:
 def _read(node: DocumentNode, file: str | None = None) -> WrittenPolicy:
     if "version" in node.mapping():
         node.require_version("policy")
-    data, places = read_policy(node, ("version", "$schema", "examples"))
-    return WrittenPolicy(data, places, file, read_examples(node))
+    spec, places = read_policy(node, ("version", "$schema", "examples"))
+    return WrittenPolicy(spec, places, file, read_examples(node))
 
 
-def granting(data: Data) -> Data:
+def granting(spec: PolicySpec) -> PolicySpec:
     """The first layer spells out what it leaves ungranted, so that every stored layer reads the same way."""
-    return {
-        "environment": [],
-        "commands": [],
-        **data,
-        "filesystem": {"read": [], "write": [], **data.get("filesystem", {})},
-        "network": {"allow": [], **data.get("network", {})},
-    }
+    files, network = spec.filesystem, spec.network
+    return replace(
+        spec,
+        filesystem=replace(files, read=files.read or [], write=files.write or []),
+        network=replace(network, allow=network.allow or []),
+        environment=spec.environment or [],
+        commands=spec.commands or [],
+    )

@@ -1,15 +1,14 @@
-"""Reads a policy document into its normal form: the plain, sorted data that a manifest stores.
-
-A key that is absent changes nothing, and an empty list grants nothing. Reading the normal form gives it back.
-"""
+"""Reads a policy document into its normal form, a `PolicySpec`. Reading the normal form gives it back."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from unicodedata import normalize
+
+from msgspec import Struct
 
 from governed import limits
 from governed.errors import InputError
@@ -17,157 +16,182 @@ from governed.formats.canonical import canonical, exact
 from governed.formats.node import DocumentNode, Place
 from governed.formats.notes import VerifierKey
 from governed.formats.text import quoted
-from governed.policy.arguments import MARKS, TESTS
 from governed.policy.commands import parse_command
 from governed.policy.globs import check_pattern
 from governed.policy.network import UrlRule
 from governed.policy.paths import PathPattern
+from governed.policy.policy_spec import (
+    EFFECTS,
+    MARKS,
+    NO_APPROVALS,
+    NO_FILESYSTEM,
+    NO_NETWORK,
+    SECTIONS,
+    TESTS,
+    ApprovalsSpec,
+    ApproverKey,
+    ConstraintSpec,
+    FilesystemSpec,
+    FlowSpec,
+    LabelSpec,
+    NetworkSpec,
+    Number,
+    PolicySpec,
+    ToolRuleSpec,
+    as_data,
+)
 
-SECTIONS = ("filesystem", "network", "environment", "commands", "tools", "approvals", "labels", "flows")
-EFFECTS = ("network", "command", "remote", "write")
-
-Data = dict[str, Any]
+Data = dict[str, Any]  # a record as it is stored
 Places = dict[str, Place]  # by rule, as a decision names it: "filesystem.deny .env", "tools.refund.max_calls"
+Keys = Mapping[str, DocumentNode]
+Check = Callable[[str], object]  # raises `ValueError` for a pattern that can't be used
+Spec = TypeVar("Spec", bound=Struct)
+
+_check_path_grant = partial(PathPattern.parse, deny=False)
+_check_path_deny = partial(PathPattern.parse, deny=True)
+_check_url_grant = partial(UrlRule.parse, deny=False)
+_check_url_deny = partial(UrlRule.parse, deny=True)
 
 
-def read_policy(node: DocumentNode, other_keys: tuple[str, ...] = ()) -> tuple[Data, Places]:
+def read_policy(node: DocumentNode, other_keys: tuple[str, ...] = ()) -> tuple[PolicySpec, Places]:
     """The normal form and its source map. `other_keys` are allowed, and left to the caller."""
     reader = _Reader()
-    sections = node.mapping((*SECTIONS, *other_keys))
-    data = {}
-    for key in SECTIONS:
-        if key in sections:
-            reader.note(key, sections[key])
-            data[key] = getattr(reader, key)(sections[key])
-    kept = {key: value for key, value in data.items() if value or key in ("environment", "commands")}
-    return kept, {"": node.place} | reader.places
+    spec = reader.policy(node.mapping((*SECTIONS, *other_keys)))
+    return spec, {"": node.place} | reader.places
 
 
 class _Reader:
-    """One method for each section."""
+    """One method for each record. It notes where each rule stands, and counts them."""
 
     def __init__(self) -> None:
         self.places: Places = {}
         self._rules = 0
 
-    def note(self, rule: str, node: DocumentNode) -> None:
-        self.places.setdefault(rule, node.key_place or node.place)
+    def policy(self, keys: Keys) -> PolicySpec:
+        for key in SECTIONS:
+            if key in keys:
+                self._note(key, keys[key])
+        return PolicySpec(
+            filesystem=self._filesystem(keys["filesystem"]) if "filesystem" in keys else NO_FILESYSTEM,
+            network=self._network(keys["network"]) if "network" in keys else NO_NETWORK,
+            environment=self._list("", keys, "environment", _check_variable),
+            commands=self._list("", keys, "commands", parse_command),
+            tools=self._tools(keys["tools"]) if "tools" in keys else {},
+            approvals=self._approvals(keys["approvals"]) if "approvals" in keys else NO_APPROVALS,
+            labels=self._labels(keys["labels"]) if "labels" in keys else {},
+            flows=_as_set(map(self._flow, keys["flows"].items())) if "flows" in keys else [],
+        )
 
-    def filesystem(self, node: DocumentNode) -> Data:
-        return self._lists("filesystem", node, ("read", "write", "deny"), PathPattern.parse)
+    def _filesystem(self, node: DocumentNode) -> FilesystemSpec:
+        keys = _keys_of(node, FilesystemSpec)
+        spec = FilesystemSpec(
+            read=self._list("filesystem", keys, "read", _check_path_grant),
+            write=self._list("filesystem", keys, "write", _check_path_grant),
+            deny=self._list("filesystem", keys, "deny", _check_path_deny) or [],
+        )
+        return NO_FILESYSTEM if spec == NO_FILESYSTEM else spec
 
-    def network(self, node: DocumentNode) -> Data:
-        return self._lists("network", node, ("allow", "deny"), UrlRule.parse)
+    def _network(self, node: DocumentNode) -> NetworkSpec:
+        keys = _keys_of(node, NetworkSpec)
+        spec = NetworkSpec(
+            allow=self._list("network", keys, "allow", _check_url_grant),
+            deny=self._list("network", keys, "deny", _check_url_deny) or [],
+        )
+        return NO_NETWORK if spec == NO_NETWORK else spec
 
-    def environment(self, node: DocumentNode) -> list[str]:
-        return self._patterns("environment", node, _check_variable)
-
-    def commands(self, node: DocumentNode) -> list[str]:
-        return self._patterns("commands", node, parse_command)
-
-    def tools(self, node: DocumentNode) -> Data:
+    def _tools(self, node: DocumentNode) -> dict[str, ToolRuleSpec]:
         return {name: self._tool(f"tools.{name}", rule) for name, rule in self._named(node)}
 
-    def approvals(self, node: DocumentNode) -> Data:
-        keys = node.mapping(("by", "expires", "keys"))
-        data: Data = {}
-        for key, value in keys.items():
-            self.note(f"approvals.{key}", value)
-        if "by" in keys:
-            data["by"] = _attributes(keys["by"])
-            if not data["by"]:
-                keys["by"].fail("`by` names no attribute", "Write, for example, `by: {role: manager}`.")
-        if "expires" in keys:
-            data["expires"] = f"{keys['expires'].seconds()}s"
-        if "keys" in keys:
-            data["keys"] = _as_set(map(_approver_key, keys["keys"].items()))
-        return data
+    def _tool(self, rule: str, node: DocumentNode) -> ToolRuleSpec:
+        keys = _keys_of(node, ToolRuleSpec)
+        self._count(rule, node)
+        self._note_keys(rule, keys)
+        return ToolRuleSpec(
+            deny="deny" in keys and keys["deny"].boolean(),
+            approval=keys["approval"].choice(("required",)) if "approval" in keys else None,
+            max_calls=keys["max_calls"].count() if "max_calls" in keys else None,
+            record=self._list(rule, keys, "record", check_pattern),
+            arguments=self._arguments(rule, keys["arguments"]) if "arguments" in keys else None,
+        )
 
-    def labels(self, node: DocumentNode) -> Data:
-        data: Data = {}
+    def _arguments(self, rule: str, node: DocumentNode) -> dict[str, list[ConstraintSpec]]:
+        arguments = {}
+        for name, constraints in self._named(node):
+            where = f"{rule}.arguments.{name}"
+            self._note(where, constraints)
+            arguments[name] = _as_set(self._constraint(where, item) for item in constraints.items())
+        return arguments
+
+    def _constraint(self, rule: str, node: DocumentNode) -> ConstraintSpec:
+        self._count(rule, node)
+        keys = _keys_of(node, ConstraintSpec)
+        self._note_keys(rule, keys)
+        asks = "otherwise" in keys and keys["otherwise"].choice(("deny", "ask")) == "ask"
+        if not keys.keys() - {"otherwise"}:
+            node.fail("this rule tests nothing", f"Give it one of: {', '.join(TESTS)}, is.")
+        return ConstraintSpec(
+            min=_number(keys, "min"),
+            max=_number(keys, "max"),
+            max_total=_number(keys, "max_total"),
+            one_of=_listed_values(keys["one_of"]) if "one_of" in keys else None,
+            like=self._list(rule, keys, "like", check_pattern),
+            equals_principal=keys["equals_principal"].text() if "equals_principal" in keys else None,
+            from_=self._list(rule, keys, "from", check_pattern),
+            is_=_words(keys, "is", MARKS),
+            otherwise="ask" if asks else None,
+        )
+
+    def _approvals(self, node: DocumentNode) -> ApprovalsSpec:
+        keys = _keys_of(node, ApprovalsSpec)
+        self._note_keys("approvals", keys)
+        by = _attributes(keys["by"]) if "by" in keys else None
+        if by == {}:
+            keys["by"].fail("`by` names no attribute", "Write, for example, `by: {role: manager}`.")
+        spec = ApprovalsSpec(
+            by=by,
+            expires=f"{keys['expires'].seconds()}s" if "expires" in keys else None,
+            keys=_as_set(map(_approver_key, keys["keys"].items())) if "keys" in keys else None,
+        )
+        return NO_APPROVALS if spec == NO_APPROVALS else spec
+
+    def _labels(self, node: DocumentNode) -> dict[str, LabelSpec]:
+        labels = {}
         for name, label in self._named(node):
-            self.note(f"labels.{name}", label)
-            checks: dict[str, Callable[[str], object]] = {
-                "paths": partial(PathPattern.parse, deny=True),
-                "tools": check_pattern,
-            }
-            data[name] = {
-                key: self._patterns(f"labels.{name}.{key}", value, checks[key])
-                for key, value in label.mapping(checks).items()
-            }
-        return data
+            rule = f"labels.{name}"
+            self._note(rule, label)
+            keys = _keys_of(label, LabelSpec)
+            labels[name] = LabelSpec(
+                paths=self._list(rule, keys, "paths", _check_path_deny),
+                tools=self._list(rule, keys, "tools", check_pattern),
+            )
+        return labels
 
-    def flows(self, node: DocumentNode) -> list[Data]:
-        return _as_set(map(self._flow, node.items()))
-
-    def _flow(self, node: DocumentNode) -> Data:
+    def _flow(self, node: DocumentNode) -> FlowSpec:
         keys = node.mapping(("after", "effects", "tools", "then"), required=("after", "then"))
         if len(after := keys["after"].texts()) != 1:
             keys["after"].fail("`after` takes one label", "Write one flow for each label.")
         rule = f"flows.{after[0]}"
         self._count(rule, node)
-        flow: Data = {"after": after[0], "then": keys["then"].choice(("deny", "ask"))}
-        if "effects" in keys:
-            flow["effects"] = sorted({item.choice(EFFECTS) for item in keys["effects"].items()})
-        if "tools" in keys:
-            flow["tools"] = self._patterns(rule, keys["tools"], check_pattern)
-        if not flow.get("effects") and not flow.get("tools"):
+        flow = FlowSpec(
+            after=after[0],
+            then=keys["then"].choice(("deny", "ask")),
+            effects=_words(keys, "effects", EFFECTS),
+            tools=self._patterns(rule, keys["tools"], check_pattern) if "tools" in keys else None,
+        )
+        if not flow.effects and not flow.tools:
             node.fail("this flow restricts nothing", "Give it `effects` or `tools`.")
-        for effect in flow.get("effects", ()):
-            self.note(f"{rule} {effect}", node)
+        for effect in flow.effects or ():
+            self._note(f"{rule} {effect}", node)
         return flow
 
-    def _tool(self, rule: str, node: DocumentNode) -> Data:
-        keys = node.mapping(("deny", "approval", "max_calls", "arguments", "record"))
-        self._count(rule, node)
-        data: Data = {}
-        for key, value in keys.items():
-            self.note(f"{rule}.{key}", value)
-        if "deny" in keys and keys["deny"].boolean():
-            data["deny"] = True
-        if "approval" in keys:
-            data["approval"] = keys["approval"].choice(("required",))
-        if "max_calls" in keys:
-            data["max_calls"] = keys["max_calls"].count()
-        if "record" in keys:
-            data["record"] = self._patterns(f"{rule}.record", keys["record"], check_pattern)
-        if "arguments" in keys:
-            data["arguments"] = {}
-            for name, constraints in self._named(keys["arguments"]):
-                self.note(where := f"{rule}.arguments.{name}", constraints)
-                data["arguments"][name] = _as_set(self._constraint(where, item) for item in constraints.items())
-        return data
+    def _list(self, owner: str, keys: Keys, key: str, check: Check) -> list[str] | None:
+        """The patterns under a key, or None if it wasn't written."""
+        if key not in keys:
+            return None
+        return self._patterns(f"{owner}.{key}" if owner else key, keys[key], check)
 
-    def _constraint(self, rule: str, node: DocumentNode) -> Data:
-        self._count(rule, node)
-        data: Data = {}
-        for key, value in node.mapping((*TESTS, "is", "otherwise")).items():
-            self.note(f"{rule}.{key}", value)
-            if key in ("min", "max", "max_total"):
-                data[key] = exact(value.number())
-            elif key == "one_of":
-                data[key] = sorted({"null" if item.value is None else item.text() for item in value.items()})
-            elif key in ("like", "from"):
-                data[key] = self._patterns(f"{rule}.{key}", value, check_pattern)
-            elif key == "is":
-                data[key] = sorted({item.choice(MARKS) for item in value.items()})
-            elif key == "equals_principal":
-                data[key] = value.text()
-            elif value.choice(("deny", "ask")) == "ask":
-                data[key] = "ask"
-        if not data.keys() - {"otherwise"}:
-            node.fail("this rule tests nothing", f"Give it one of: {', '.join(TESTS)}, is.")
-        return data
-
-    def _lists(self, section: str, node: DocumentNode, keys: tuple[str, ...], parse: Callable[..., object]) -> Data:
-        lists = {
-            key: self._patterns(f"{section}.{key}", value, partial(parse, deny=key == "deny"))
-            for key, value in node.mapping(keys).items()
-        }
-        return {key: patterns for key, patterns in lists.items() if patterns or key != "deny"}
-
-    def _patterns(self, rule: str, node: DocumentNode, check: Callable[[str], object]) -> list[str]:
-        self.note(rule, node)
+    def _patterns(self, rule: str, node: DocumentNode, check: Check) -> list[str]:
+        self._note(rule, node)
         patterns = set()
         for item in node.items():
             text = normalize("NFC", item.text())
@@ -190,28 +214,52 @@ class _Reader:
         return sorted(node.mapping().items())
 
     def _count(self, rule: str, node: DocumentNode) -> None:
-        self.note(rule, node)
+        self._note(rule, node)
         self._rules += 1
         if self._rules > limits.RULES:
             node.fail(f"the number of rules {limits.over('RULES')}")
 
+    def _note(self, rule: str, node: DocumentNode) -> None:
+        self.places.setdefault(rule, node.key_place or node.place)
 
-def _as_set(items: Any) -> list[Data]:
-    return [item for _, item in sorted({canonical(item): item for item in items}.items())]
+    def _note_keys(self, rule: str, keys: Keys) -> None:
+        for key, value in keys.items():
+            self._note(f"{rule}.{key}", value)
+
+
+def _keys_of(node: DocumentNode, kind: type[Struct]) -> Keys:
+    return node.mapping(kind.__struct_encode_fields__)
+
+
+def _as_set(items: Iterable[Spec]) -> list[Spec]:
+    by_bytes = {canonical(as_data(item)): item for item in items}
+    return [by_bytes[key] for key in sorted(by_bytes)]
+
+
+def _number(keys: Keys, key: str) -> Number | None:
+    return exact(keys[key].number()) if key in keys else None
+
+
+def _words(keys: Keys, key: str, known: tuple[str, ...]) -> list[str] | None:
+    return sorted({item.choice(known) for item in keys[key].items()}) if key in keys else None
+
+
+def _listed_values(node: DocumentNode) -> list[str]:
+    return sorted({"null" if item.value is None else item.text() for item in node.items()})
 
 
 def _attributes(node: DocumentNode) -> dict[str, list[str]]:
     return {name: sorted(set(value.texts())) for name, value in node.mapping().items()}
 
 
-def _approver_key(node: DocumentNode) -> Data:
+def _approver_key(node: DocumentNode) -> ApproverKey:
     keys = {"key": node} if isinstance(node.value, str) else node.mapping(("key", "attributes"), required=("key",))
     text = keys["key"].text()
     try:
         key = VerifierKey.parse(text)
     except InputError as error:
         keys["key"].fail(error.message, error.advice)
-    return {"key": str(key), "attributes": _attributes(keys["attributes"]) if "attributes" in keys else {}}
+    return ApproverKey(str(key), _attributes(keys["attributes"]) if "attributes" in keys else {})
 
 
 def _check_variable(name: str) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from governed.policy.arguments import Constraint, name_matches
 from governed.policy.layer import Layer
+from governed.policy.policy_spec import FlowSpec, ToolRuleSpec
 from governed.policy.shape import Names, is_required, shape_of
 from governed.policy.tool_spec import NO_TOOL, ToolSpec
 from governed.policy.verdict import Verdict
@@ -45,6 +45,7 @@ class Rules:
     """`spec` is the tool's entry in the manifest, or None for a name that exists nowhere.
 
     `process_layers` bound the tool's process. They differ from `layers` only for a server with a policy of its own.
+    `marks` are added to those that the tool and the layers give its arguments.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Rules:
         allowlist: Sequence[str],
         layers: Iterable[Layer],
         process_layers: tuple[Layer, ...] = (),
+        marks: Mapping[str, set[str]] | None = None,
     ) -> None:
         self.skill = skill
         self.tool = tool
@@ -82,8 +84,10 @@ class Rules:
         for layer in self.layers:
             for name, rule in layer.tool_rules(tool):
                 self._add_tool_rule(layer, f"tools.{name}", rule)
-            for flow in layer.data.get("flows", ()):
+            for flow in layer.data.flows:
                 self._add_flow(layer, flow)
+        for name, kinds in (marks or {}).items():
+            self.resources.setdefault(name, set()).update(kinds)
         self.always_marked = sorted(  # the paths and URLs that no call is without, unless a list of them is empty
             name for name, kinds in self.resources.items() if kinds & _LOCATIONS and is_required(self.shape, name)
         )
@@ -91,8 +95,8 @@ class Rules:
         self.tool_labels = frozenset(
             label
             for layer in self.layers
-            for label, sources in layer.data.get("labels", {}).items()
-            if any(name_matches(pattern, tool) for pattern in sources.get("tools", ()))
+            for label, sources in layer.data.labels.items()
+            if any(name_matches(pattern, tool) for pattern in sources.tools or ())
         )
         self.is_source = any(tool in layer.sources for layer in self.layers)
         self.tested: dict[str, list[Constraint]] = {}
@@ -102,30 +106,31 @@ class Rules:
         self.may_ask = bool(self.approvals or asking or any(flow.then is Verdict.ASK for flow in self.flows))
         self.totalled = sorted({each.argument for each in self.arguments if each.constraint.max_total is not None})
 
-    def _add_tool_rule(self, layer: Layer, name: str, rule: Mapping[str, Any]) -> None:
-        if rule.get("deny"):
+    def _add_tool_rule(self, layer: Layer, name: str, rule: ToolRuleSpec) -> None:
+        if rule.deny:
             self.denials.append(Restriction(layer, f"{name}.deny"))
-        if rule.get("approval"):
+        if rule.approval:
             self.approvals.append(Restriction(layer, f"{name}.approval"))
-        if "max_calls" in rule:
-            self.call_limits.append(CallLimit(layer, f"{name}.max_calls", rule["max_calls"]))
-        for pattern in rule.get("record", ()):
+        if rule.max_calls is not None:
+            self.call_limits.append(CallLimit(layer, f"{name}.max_calls", rule.max_calls))
+        for pattern in rule.record or ():
             self.recorded.update(self._names.meant_by(pattern))
-        for pattern, constraints in rule.get("arguments", {}).items():
-            for constraint in map(Constraint, constraints):
-                for argument in self._names.meant_by(pattern):
-                    if marks := set(constraint.data.get("is", ())) - {"text"}:
-                        self.resources.setdefault(argument, set()).update(marks)
-                    if constraint.tests:
-                        self.arguments.append(ArgumentRule(layer, f"{name}.arguments.{pattern}", argument, constraint))
+        for pattern, constraints in (rule.arguments or {}).items():
+            for constraint in constraints:
+                self._add_constraint(layer, f"{name}.arguments.{pattern}", pattern, Constraint(constraint))
 
-    def _add_flow(self, layer: Layer, flow: Mapping[str, Any]) -> None:
-        after, then = flow["after"], Verdict(flow["then"])
-        self.flows += [
-            Flow(layer, f"flows.{after} {effect}", after, effect, then) for effect in flow.get("effects", ())
-        ]
-        self.flows += [
-            Flow(layer, f"flows.{after} {pattern}", after, None, then)
-            for pattern in flow.get("tools", ())
-            if name_matches(pattern, self.tool)
-        ]
+    def _add_constraint(self, layer: Layer, rule: str, pattern: str, constraint: Constraint) -> None:
+        marks = set(constraint.data.is_ or ()) - {"text"}
+        for argument in self._names.meant_by(pattern):
+            if marks:
+                self.resources.setdefault(argument, set()).update(marks)
+            if constraint.tests:
+                self.arguments.append(ArgumentRule(layer, rule, argument, constraint))
+
+    def _add_flow(self, layer: Layer, flow: FlowSpec) -> None:
+        after, then = flow.after, Verdict(flow.then)
+        for effect in flow.effects or ():
+            self.flows.append(Flow(layer, f"flows.{after} {effect}", after, effect, then))
+        for pattern in flow.tools or ():
+            if name_matches(pattern, self.tool):
+                self.flows.append(Flow(layer, f"flows.{after} {pattern}", after, None, then))

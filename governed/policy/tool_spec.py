@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-Number = int | str  # see `canonical.exact`
+from governed.policy.policy_spec import Number, PolicySpec
+
 JsonSchema = dict[str, Any]
 
 
@@ -39,7 +40,7 @@ class ToolSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     enforcement: Enforcement
     effects: list[str]
     idempotent: bool
-    policy: list[dict[str, Any]]
+    policy: list[PolicySpec]
     timeout: Number | None = None
     sandbox: SandboxSpec | None = None
     server: str | None = None

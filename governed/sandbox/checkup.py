@@ -13,11 +13,14 @@ from governed.policy.decide import DENY, Decision
 from governed.policy.facts import UrlFact
 from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
+from governed.policy.policy_spec import FilesystemSpec, NetworkSpec, PolicySpec
 from governed.sandbox.machine import NotStarted, launcher
 from governed.sandbox.process import Sandbox, start
 from governed.sandbox.settings import terms_of
 
-_POLICY = {"filesystem": {"read": ["*.txt"], "write": []}, "network": {"allow": ["checkup.invalid"]}}
+_POLICY = PolicySpec(
+    filesystem=FilesystemSpec(read=["*.txt"], write=[]), network=NetworkSpec(allow=["checkup.invalid"])
+)
 _CONNECT = "import socket, sys; socket.socket().connect(('127.0.0.1', int(sys.argv[1])))"
 _MEMORY_ADVICE = "The runtime must be able to read its own children's memory: mount /proc, with ptrace_scope 0 or 1."
 _NAMESPACE_ADVICE = (

@@ -10,6 +10,7 @@ from governed.formats.canonical import exact
 from governed.formats.node import DocumentNode
 from governed.policy.globs import is_literal
 from governed.policy.paths import PathPattern
+from governed.policy.policy_spec import PolicySpec
 from governed.policy.system import SYSTEM
 from governed.policy.system import UNCONFINED as UNCONFINED
 from governed.policy.tool_spec import Enforcement, SandboxSpec
@@ -39,12 +40,12 @@ def read_settings(node: DocumentNode) -> dict[str, Any]:
     return settings
 
 
-def terms_of(settings: Mapping[str, Any], layers: Iterable[Mapping[str, Any]] = ()) -> SandboxSpec:
-    """The `sandbox` field for a process that runs under these layers, each in its normal form."""
+def terms_of(settings: Mapping[str, Any], layers: Iterable[PolicySpec] = ()) -> SandboxSpec:
+    """The `sandbox` field for a process that runs under these layers."""
     system = sorted({*SYSTEM, *settings.get("system", ())})
     if settings.get(UNCONFINED):
         return SandboxSpec(system=system, unsafe_unconfined=True)
-    denies = {text for layer in layers for text in layer.get("filesystem", {}).get("deny", ())}
+    denies = {text for layer in layers for text in layer.filesystem.deny}
     held_at_start = sorted(f"filesystem.deny {text}" for text in denies if not _names_one_place(text))
     return SandboxSpec(system=system, memory_mib=settings.get("memory_mib", _MEMORY_MIB), held_at_start=held_at_start)
 

@@ -15,7 +15,7 @@ from governed.errors import BuildError
 from governed.formats.canonical import digest, exact
 from governed.models.model import ToolSchema
 from governed.policy.policy import Policy
-from governed.policy.policy_file import EFFECTS
+from governed.policy.policy_spec import EFFECTS
 from governed.policy.shape import Shape
 from governed.tools import schema
 from governed.tools.context import Context

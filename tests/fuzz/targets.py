@@ -24,6 +24,7 @@ from governed.policy.layer import Layer
 from governed.policy.network import Address, UrlSet
 from governed.policy.paths import PathSet, Workspace
 from governed.policy.policy_file import read_policy
+from governed.policy.policy_spec import as_data
 from governed.review import compare
 from tests.kit import ROOT
 from tests.models.streams import FULL, PROVIDERS, model_at, stream
@@ -75,8 +76,8 @@ def documents(data):
         policy, _ = read_policy(document.parse(decode(data, "file"), "file"), ("version", "examples"))
     except GovernedError:
         return
-    assert read_policy(DocumentNode.of(json.loads(json.dumps(policy)), "manifest"))[0] == policy
-    assert digest(policy) and Layer("policy", policy).path_grants is not None
+    assert read_policy(DocumentNode.of(json.loads(json.dumps(as_data(policy))), "manifest"))[0] == policy
+    assert digest(as_data(policy)) and Layer("policy", policy).path_grants is not None
 
 
 def manifests(data):

@@ -23,7 +23,7 @@ from governed.policy.network import Address
 from governed.policy.paths import Workspace
 from governed.policy.policy import granting
 from governed.policy.policy import written as written_policy
-from governed.policy.policy_file import EFFECTS
+from governed.policy.policy_spec import EFFECTS, FilesystemSpec, NetworkSpec, as_data
 from governed.review import compare
 from tests.review.kit import agent, ping, start
 
@@ -176,10 +176,12 @@ def template(kind):
 
 
 def manifest(kind, layers):
-    first, *rest = (written_policy(Policy.from_dict(layer)).data for layer in layers)
+    first, *rest = (written_policy(Policy.from_dict(layer)).spec for layer in layers)
     if kind.startswith("flows"):
-        first = {**first, "filesystem": {"read": ["**"], "write": ["**"]}, "network": {"allow": ["h.test"]}}
-    return Manifest({**template(kind), "policy": [granting(first), *rest]})
+        first = replace(
+            first, filesystem=FilesystemSpec(read=["**"], write=["**"]), network=NetworkSpec(allow=["h.test"])
+        )
+    return Manifest({**template(kind), "policy": [as_data(each) for each in (granting(first), *rest)]})
 
 
 def edited(rng, layers, make):

@@ -13,7 +13,7 @@ from tests.kit import write
 
 
 def sandbox(policy, settings=None):
-    layers = (Layer("policy", granting(written(Policy.from_dict(policy)).data)),)
+    layers = (Layer("policy", granting(written(Policy.from_dict(policy)).spec)),)
     return Sandbox(layers, workspace_at("."), terms_of(settings or {}))
 
 

@@ -10,6 +10,7 @@ from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import USER, name_matches
 from governed.policy.layer import Layer
+from governed.policy.policy_spec import ToolRuleSpec
 from governed.policy.shape import Names, shape_of
 
 Specs = list[tuple[str, Mapping[str, Any]]]
@@ -18,25 +19,20 @@ Specs = list[tuple[str, Mapping[str, Any]]]
 def check_rules(manifest: Manifest) -> None:
     """A layer also holds for the agent's children, so it may name their tools and labels."""
     tools = [item for each in walk(manifest) for item in rulebook_of(each).data["tools"].items()]
-    labels = {
-        name
-        for each in walk(manifest)
-        for layer in rulebook_of(each).all_layers()
-        for name in layer.data.get("labels", {})
-    }
+    labels = {name for each in walk(manifest) for layer in rulebook_of(each).all_layers() for name in layer.data.labels}
     for layer in rulebook_of(manifest).all_layers():
-        for name, rule in layer.data.get("tools", {}).items():
-            _check_tool_rule(layer, f"tools.{name}", rule, _matching(layer, f"tools.{name}", name, tools), tools)
-        for label, sources in layer.data.get("labels", {}).items():
-            for name in sources.get("tools", ()):
+        for name, tool_rule in layer.data.tools.items():
+            _check_tool_rule(layer, f"tools.{name}", tool_rule, _matching(layer, f"tools.{name}", name, tools), tools)
+        for label, sources in layer.data.labels.items():
+            for name in sources.tools or ():
                 _matching(layer, f"labels.{label}.tools {name}", name, tools)
-        for flow in layer.data.get("flows", ()):
-            rule = f"flows.{flow['after']}"
-            if flow["after"] not in labels:
-                _fail(layer, rule, f"no label is named `{flow['after']}`", suggest(flow["after"], labels))
-            for name in flow.get("tools", ()):
+        for flow in layer.data.flows:
+            rule = f"flows.{flow.after}"
+            if flow.after not in labels:
+                _fail(layer, rule, f"no label is named `{flow.after}`", suggest(flow.after, labels))
+            for name in flow.tools or ():
                 _matching(layer, f"{rule} {name}", name, tools)
-        if "keys" in layer.data.get("approvals", {}) and layer.name != "policy[0]":
+        if layer.data.approvals.keys is not None and layer.name != "policy[0]":
             _fail(layer, "approvals.keys", "only the granting policy may list keys", "A narrowing layer can't add one.")
 
 
@@ -63,20 +59,20 @@ def _matching(layer: Layer, rule: str, pattern: str, tools: Specs) -> Specs:
     return found
 
 
-def _check_tool_rule(layer: Layer, where: str, rule: Mapping[str, Any], matched: Specs, tools: Specs) -> None:
+def _check_tool_rule(layer: Layer, where: str, rule: ToolRuleSpec, matched: Specs, tools: Specs) -> None:
     fields = Names(tuple(option for _, spec in matched for option in shape_of(spec["parameters"])))
-    named = {f"{where}.arguments.{name}": name for name in rule.get("arguments", {})}
-    named |= {f"{where}.record {name}": name for name in rule.get("record", ())}
+    named = {f"{where}.arguments.{name}": name for name in (rule.arguments or {})}
+    named |= {f"{where}.record {name}": name for name in rule.record or ()}
     for place, name in named.items():
         if matched and "*" not in name and not fields.has(name):
             _fail(layer, place, f"{where.partition('.')[2]} has no argument `{name}`", suggest(name, fields.all))
     sources = {USER, *(name for name, _ in tools)}
-    for name, constraints in rule.get("arguments", {}).items():
+    for name, constraints in (rule.arguments or {}).items():
         place = f"{where}.arguments.{name}"
         for constraint in constraints:
-            for source in set(constraint.get("from", ())) - sources:
+            for source in set(constraint.from_ or ()) - sources:
                 _fail(layer, f"{place}.from", f"`{source}` is neither `user` nor a tool", suggest(source, sources))
-            if "text" in constraint.get("is", ()) and any(name in spec["resources"] for _, spec in matched):
+            if "text" in (constraint.is_ or ()) and any(name in spec["resources"] for _, spec in matched):
                 _fail(layer, f"{place}.is", f"`{name}` is declared as a path or URL, and a policy can't undo that")
 
 

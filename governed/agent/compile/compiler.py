@@ -14,6 +14,7 @@ from governed.errors import BuildError
 from governed.manifest import Manifest
 from governed.policy.policy import Policy, granting, written
 from governed.policy.policy_file import Data, Places
+from governed.policy.policy_spec import as_data
 from governed.sandbox.settings import enforcement_of, terms_of
 
 if TYPE_CHECKING:
@@ -50,9 +51,12 @@ def policies_of(given: Policies) -> tuple[Policy, ...]:
 def compile_agent(agent: Agent[Any, Any]) -> Manifest:
     sources: dict[str, Places] = {}
 
-    def layers(where: str, policies: Sequence[Policy]) -> list[Data]:
+    def layers(where: str, policies: Sequence[Policy], grants: bool = False) -> list[Data]:
         sources.update({f"{where}[{index}]": written(policy).places for index, policy in enumerate(policies)})
-        return [written(policy).data for policy in policies]
+        specs = [written(policy).spec for policy in policies]
+        if grants:
+            specs[0] = granting(specs[0])
+        return [as_data(spec) for spec in specs]
 
     def entry(where: str, described: Data, policies: Sequence[Policy], children: Iterable[Agent[Any, Any]]) -> Data:
         names = sorted({child.name for child in children})
@@ -61,12 +65,10 @@ def compile_agent(agent: Agent[Any, Any]) -> Manifest:
     def served(server: ToolServer) -> Data:
         if not server._policies:
             return server._describe()
-        first, *rest = layers(f"mcp.{server.name}.policy", server._policies)
-        return server._describe() | {"policy": [granting(first), *rest]}
+        return server._describe() | {"policy": layers(f"mcp.{server.name}.policy", server._policies, grants=True)}
 
-    own = layers("policy", agent._policies)
     fields = agent._describe() | {
-        "policy": [granting(own[0]), *own[1:]] if agent._grants else own,
+        "policy": layers("policy", agent._policies, agent._grants),
         "skills": {
             name: entry(f"skills.{name}", skill._describe(), skill._policies, skill._children)
             for name, skill in agent._skills.items()
@@ -96,7 +98,7 @@ def _described(agent: Agent[Any, Any], tool: Tool) -> Data:
     policies = [*agent._policies, *(each for skill in users for each in skill._policies), *policies_of(tool.policy)]
     if tool._server and tool._server._policies:
         policies = [*tool._server._policies]
-    terms = terms_of(agent._sandbox, (written(policy).data for policy in policies))
+    terms = terms_of(agent._sandbox, (written(policy).spec for policy in policies))
     timeout = {"timeout": agent._sandbox["timeout"]} if "timeout" in agent._sandbox else {}
     return (
         tool._describe() | {"sandbox": to_builtins(terms), "enforcement": to_builtins(enforcement_of(terms))} | timeout

@@ -250,7 +250,7 @@ def _can_ask(rules: Rules) -> bool:
 
 def _check_sources(rules: Rules) -> None:
     for each in rules.arguments:
-        if USER in each.constraint.data.get("from", ()):
+        if USER in (each.constraint.data.from_ or ()):
             place = each.layer.place(f"{each.rule}.from") or each.layer.name
             message = f"{place}: `from: user` can't work in a gateway, which never sees what the user typed"
             raise BuildError(message, "Use `one_of`, `like` or `approval: required`.")

@@ -22,6 +22,7 @@ from governed.policy.facts import UrlFact
 from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
 from governed.policy.policy import Policy, granting, written
+from governed.policy.policy_spec import PolicySpec
 from governed.policy.rules import Rules
 from governed.runtime.engine.workspaces import FOLDER
 from governed.sandbox.process import Sandbox
@@ -84,7 +85,7 @@ def _remedy(server: McpServer, settings: Mapping[str, Any]) -> str:
 
 def _sandbox(policies: Sequence[Policy], settings: Mapping[str, Any], workspace: str, proxy: str | None) -> Sandbox:
     """With no run there is no ledger, so it may write nothing but its own scratch folder."""
-    first, *rest = [written(policy).data for policy in policies] or [{}]
+    first, *rest = [written(policy).spec for policy in policies] or [PolicySpec()]
     layers = tuple(Layer("policy", data) for data in (granting(first), *rest))
     terms = terms_of(read_settings(DocumentNode.of(settings, "sandbox")), (first, *rest))
     place = workspace_at(os.path.expanduser(workspace), [FOLDER, os.path.join(workspace, FOLDER)])

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from governed.formats.node import Place
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of
+from governed.manifest.spec import AgentSpec
 from governed.policy.decide import ASK
 from governed.policy.rules import Rules
+from governed.policy.tool_spec import NO_TOOL
 from governed.policy.verdict import Verdict
 from governed.review.automata.alphabet import Unproven
 from governed.review.diff.changes import Change
@@ -32,6 +34,10 @@ class PlacedAgent:
     prefix: str = ""  # "children.NAME." for each step down
 
     @property
+    def spec(self) -> AgentSpec:
+        return rulebook_of(self.manifest).spec
+
+    @property
     def layers(self) -> Layers:
         return self.inherited + rulebook_of(self.manifest).layers()
 
@@ -40,25 +46,26 @@ class PlacedAgent:
 
     def tools(self) -> Iterator[Rules]:
         """The plainest tool for a kind of access comes first, so that it is the one in the witness."""
-        for name, skill in sorted(rulebook_of(self.manifest).data["skills"].items()):
-            tools = sorted(skill["tools"], key=lambda tool: (tool not in ("read_file", "write_file"), tool))
+        for name, skill in sorted(self.spec.skills.items()):
+            tools = sorted(skill.tools, key=lambda tool: (tool not in ("read_file", "write_file"), tool))
             yield from (rules for tool in tools if (rules := self.rules(name, tool)).granted)
 
     def children(self) -> dict[Way, PlacedAgent]:
-        data = rulebook_of(self.manifest).data
+        children = {}
+        for skill, tool, name in self._ways_down():
+            if child := self.manifest.children.get(name):
+                inherited = self.inherited + rulebook_of(self.manifest).layers(skill, tool)
+                children[skill, tool, name] = PlacedAgent(child, inherited, f"{self.prefix}children.{name}.")
+        return children
+
+    def _ways_down(self) -> list[Way]:
         ways: list[Way] = []
-        for name, skill in sorted(data["skills"].items()):
-            ways += [(name, None, child) for child in skill.get("children", ())]
-            for tool in skill["tools"]:
-                ways += [(name, tool, child) for child in data["tools"].get(tool, {}).get("children", ())]
-        ways += [(None, None, child) for child in sorted(self.manifest.children.keys() - {way[2] for way in ways})]
-        return {
-            (skill, tool, name): PlacedAgent(
-                child, self.inherited + rulebook_of(self.manifest).layers(skill, tool), f"{self.prefix}children.{name}."
-            )
-            for skill, tool, name in ways
-            if (child := self.manifest.children.get(name))
-        }
+        for name, skill in sorted(self.spec.skills.items()):
+            ways += [(name, None, child) for child in skill.children or ()]
+            for tool in skill.tools:
+                ways += [(name, tool, child) for child in self.spec.tools.get(tool, NO_TOOL).children or ()]
+        unreached = self.manifest.children.keys() - {child for _, _, child in ways}
+        return ways + [(None, None, child) for child in sorted(unreached)]
 
 
 def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -> Iterator[Change]:

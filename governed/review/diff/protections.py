@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from governed.policy.layer import approval_seconds, approvals_of, variables_of
+from governed.policy.layer import approval_seconds, approver_keys, required_attributes, variables_of
 from governed.policy.rules import Rules
 from governed.review.rules.path_gains import unlabelled
 from governed.review.rules.reach import Layers
@@ -44,7 +44,7 @@ def tool_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Loss]:
         yield from _private_hosts(old, new, resources)
     for name in sorted({*old.totalled} - {*new.totalled}):
         rule = next(
-            each.rule for each in old.arguments if each.argument == name and "max_total" in each.constraint.data
+            each.rule for each in old.arguments if each.argument == name and "max_total" in each.constraint.tests
         )
         yield f"{rule}.max_total", f"{name} of {new.tool} no longer counts towards the run's total"
     yield from approval_losses(old.layers, new.layers)
@@ -65,18 +65,17 @@ def variable_gains(old: Layers, new: Layers) -> Iterator[Loss]:
 
 
 def approval_losses(old: Layers, new: Layers) -> Iterator[Loss]:
-    before, after = approvals_of(old), approvals_of(new)
-    if (now := approval_seconds(new)) > (was := approval_seconds(old)):
+    was, now = approval_seconds(old), approval_seconds(new)
+    if now > was:
         yield "approvals.expires", f"a request for approval now lasts {now}s, and lasted {was}s"
-    required = [(name, set(values)) for terms in after for name, values in terms.get("by", {}).items()]
-    for terms in before:
-        for name, values in terms.get("by", {}).items():
+    required = [(name, set(values)) for by in required_attributes(new) for name, values in by.items()]
+    for by in required_attributes(old):
+        for name, values in by.items():
             if not any(other == name and allowed <= set(values) for other, allowed in required):
                 yield "approvals.by", f"an approver need no longer have {name} {' or '.join(values)}"
     # Of a key that is listed twice the last entry counts, here as in the guard.
-    known, listed = (
-        {each["key"]: each["attributes"] for each in terms[0].get("keys", ())} for terms in (before, after)
-    )
+    known = {each.key: each.attributes for each in approver_keys(old)}
+    listed = {each.key: each.attributes for each in approver_keys(new)}
     for key, attributes in listed.items():
         if key not in known or any({*values} - {*known[key].get(name, ())} for name, values in attributes.items()):
             yield "approvals.keys", f"the key {key.partition('+')[0]} may now approve more"

@@ -195,7 +195,7 @@ def _holding(call: CandidateCall, name: str, sample: Sample) -> CandidateCall:
 
 
 def _key(constraint: Constraint) -> str:
-    return repr([(test, constraint.data[test]) for test in constraint.tests])
+    return repr([(test, constraint.data.operand(test)) for test in constraint.tests])
 
 
 def _escapes(flow: Flow, old: Reaching, new: Reaching) -> bool:

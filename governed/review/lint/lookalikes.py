@@ -39,8 +39,8 @@ def unmarked(rules: Rules) -> Iterator[tuple[str, str]]:
         pattern
         for layer in rules.layers
         for _, rule in layer.tool_rules(rules.tool)
-        for pattern, constraints in rule.get("arguments", {}).items()
-        if any(each.keys() & {"is", "one_of"} for each in constraints)
+        for pattern, constraints in (rule.arguments or {}).items()
+        if any(each.is_ is not None or each.one_of is not None for each in constraints)
     ]
     for name, kind in lookalikes(rules.spec.parameters).items():
         if name not in rules.resources and not any(name_matches(pattern, name) for pattern in settled):

@@ -17,7 +17,7 @@ from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.protections import kinds_reached, runs_a_process
 from governed.review.lint.lookalikes import unmarked
-from governed.review.rules.resources import ANY_METHOD, Resources, lists_of, methods_of
+from governed.review.rules.resources import ANY_METHOD, Resources, layer_granting, lists_of, methods_of
 
 IsFolder = Callable[[str], bool]
 
@@ -57,10 +57,10 @@ def risks(manifest: Manifest, is_folder: IsFolder = lambda _: False) -> list[Ris
 
 def _uncapped(seat: PlacedAgent) -> Iterator[Risk]:
     """A budget replaces the default one whole, and one step may make any number of calls. A cap covers all beneath."""
-    data = seat.manifest.to_dict()
-    if "max_tool_calls" in data["budget"]:
+    spec = seat.spec
+    if spec.budget.max_tool_calls is not None:
         return
-    if data["models"] and data["tools"]:
+    if spec.models and spec.tools:
         message = "a budget replaces the default cap of 100 tool calls, and this one sets none; add `max_tool_calls`"
         yield Risk("uncapped-calls", f"{seat.prefix}budget", message)
     for child in seat.children().values():
@@ -87,8 +87,7 @@ def _grant_risks(layer: Layer, tools: list[Rules], is_folder: IsFolder, resource
 def _why_dead(kind: str, text: str, tools: list[Rules], resources: Resources) -> str:
     if not tools:
         return "no tool can use this grant"
-    section, _, key = _GRANTS[kind].partition(".")
-    alone = Layer("", {section: {key: [text]} if key else [text]})
+    alone = layer_granting(kind, text)
     for rules in tools:
         methods = ANY_METHOD if runs_a_process(rules) else methods_of(rules)
         ways = (rules.layers, rules.process_layers)

@@ -9,6 +9,7 @@ from governed.formats.text import inert
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import Constraint
+from governed.policy.policy_spec import as_data
 from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.orders import shown
@@ -120,15 +121,17 @@ def _wanted(constraint: Constraint) -> str:
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
     for each in dict.fromkeys(walk(manifest)):
         owner = "" if each is manifest else f"{each.name}'s "
-        data = rulebook_of(each).data
-        yield from ((f"{owner}model", f"{model['name']} at {model['endpoint']}") for model in data["models"])
-        for key in sorted(data.keys() - _UNLISTED):
-            if data[key] or key == "budget":
-                yield owner + key, _plainly(data[key]) or "none"
-        for layer in rulebook_of(each).layers():
-            yield from (
-                (owner + key, _plainly(layer.data[key])) for key in ("environment", "approvals") if layer.data.get(key)
-            )
+        rulebook = rulebook_of(each)
+        for model in rulebook.spec.models:
+            yield f"{owner}model", f"{model.name} at {model.endpoint}"
+        for key, value in sorted(rulebook.data.items()):
+            if key not in _UNLISTED and (value or key == "budget"):
+                yield owner + key, _plainly(value) or "none"
+        for layer in rulebook.layers():
+            if layer.data.environment:
+                yield f"{owner}environment", _plainly(layer.data.environment)
+            if approvals := as_data(layer.data.approvals):
+                yield f"{owner}approvals", _plainly(approvals)
 
 
 def _plainly(value: object) -> str:

@@ -18,7 +18,7 @@ Programs = dict[str, list[Words]]
 
 
 def commands_of(layers: Layers) -> Lists:
-    lists = tuple(frozenset(layer.data["commands"]) for layer in layers if "commands" in layer.data)
+    lists = tuple(frozenset(layer.data.commands) for layer in layers if layer.data.commands is not None)
     return Lists(lists or (frozenset(),))
 
 

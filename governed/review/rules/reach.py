@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,10 +30,10 @@ class Lists:
     denies: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, layers: Layers, section: str, key: str) -> Lists:
-        sections = [layer.data.get(section, {}) for layer in layers]
-        grants = tuple(dict.fromkeys(frozenset(each[key]) for each in sections if key in each))
-        return cls(grants or (frozenset(),), frozenset().union(*(each.get("deny", ()) for each in sections)))
+    def of(cls, grants: Iterable[list[str] | None], denies: Iterable[list[str]]) -> Lists:
+        """From each layer's grants, which are None where it says nothing, and each layer's denies."""
+        distinct = tuple(dict.fromkeys(frozenset(each) for each in grants if each is not None))
+        return cls(distinct or (frozenset(),), frozenset().union(*denies))
 
     def lost(self, new: Lists) -> Iterator[frozenset[str]]:
         """Its lists of grants, without those that a new list repeats or shortens."""

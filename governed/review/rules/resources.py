@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from governed.policy.facts import ACCESS
+from governed.policy.layer import Layer
 from governed.policy.network import METHODS
+from governed.policy.policy_spec import FilesystemSpec, NetworkSpec, PolicySpec
 from governed.policy.rules import Rules
 from governed.review.automata.machines import Effort
 from governed.review.rules.command_gains import command_gains, commands_of
@@ -16,8 +19,6 @@ from governed.review.rules.url_gains import Methods, newly_private, url_gains
 KINDS = ("read_path", "write_path", "url", "command")
 ANY_METHOD: Methods = (*METHODS, None)
 MOST_GAINS = 20  # of one kind. One is enough to fail the gate, and a reviewer is told that there are more.
-
-_SECTIONS = {"read_path": ("filesystem", "read"), "write_path": ("filesystem", "write"), "url": ("network", "allow")}
 
 
 class Resources:
@@ -33,7 +34,7 @@ class Resources:
             return self._once((kind, before, after, methods), lambda: url_gains(before, after, methods, self.effort))
         if kind == "command":
             return self._once((kind, before, after), lambda: command_gains(before, after, self.effort))
-        return self._once((kind, before, after), lambda: path_gains(before, after, _SECTIONS[kind][1], self.effort))
+        return self._once((kind, before, after), lambda: path_gains(before, after, ACCESS[kind], self.effort))
 
     def allowed(self, kind: str, layers: Layers, methods: Methods = ANY_METHOD) -> list[Gain]:
         """Empty only if the layers let through nothing of this kind."""
@@ -61,7 +62,24 @@ class Resources:
 
 
 def lists_of(kind: str, layers: Layers) -> Lists:
-    return commands_of(layers) if kind == "command" else Lists.of(layers, *_SECTIONS[kind])
+    if kind == "command":
+        return commands_of(layers)
+    if kind == "url":
+        networks = [layer.data.network for layer in layers]
+        return Lists.of((each.allow for each in networks), (each.deny for each in networks))
+    files = [layer.data.filesystem for layer in layers]
+    return Lists.of((each.grants(ACCESS[kind]) for each in files), (each.deny for each in files))
+
+
+def layer_granting(kind: str, pattern: str) -> Layer:
+    """A layer with this one grant, which says nothing of any other kind."""
+    policies = {
+        "read_path": PolicySpec(filesystem=FilesystemSpec(read=[pattern])),
+        "write_path": PolicySpec(filesystem=FilesystemSpec(write=[pattern])),
+        "url": PolicySpec(network=NetworkSpec(allow=[pattern])),
+        "command": PolicySpec(commands=[pattern]),
+    }
+    return Layer("", policies[kind])
 
 
 def methods_of(rules: Rules) -> Methods:

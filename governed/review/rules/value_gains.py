@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 from governed import limits
 from governed.policy.arguments import EXACT, Constraint, as_number
 from governed.policy.facts import Scalar, Value
+from governed.policy.policy_spec import ConstraintSpec
 from governed.review.automata.machines import Effort, Machine, shortest, text_machine
 from governed.review.rules import parameters
 from governed.review.rules.parameters import Schema
@@ -43,10 +44,9 @@ class Domain:
         self._leaves = leaves
         self._constraints = constraints
         self._effort = effort
-        self.holds = frozenset(
-            {f"principal:{each.data['equals_principal']}" for each in constraints if "equals_principal" in each.data}
-            | {f"from:{source}" for each in constraints for source in each.data.get("from", ())}
-        )
+        attributes = {each.data.equals_principal for each in constraints} - {None}
+        sources = {source for each in constraints for source in each.data.from_ or ()}
+        self.holds = frozenset({f"principal:{name}" for name in attributes} | {f"from:{source}" for source in sources})
 
     @property
     def takes_anything(self) -> bool:
@@ -56,15 +56,15 @@ class Domain:
 
     def sample(self) -> Sample | None:
         """None only if there is no such value."""
-        return self._best(Sample(value, self.holds) for value in self._candidates(Constraint({})))
+        return self._best(Sample(value, self.holds) for value in self._candidates(Constraint(ConstraintSpec())))
 
     def escape(self, old: Constraint) -> tuple[str, Sample] | None:
         """A test of the old constraint, and a value that fails it. None only if there is none. Raises `Unproven`."""
         for test in old.tests:
-            if any(each.data.get(test) == old.data[test] for each in self._constraints):
+            if any(each.data.operand(test) == old.data.operand(test) for each in self._constraints):
                 continue
-            alone = Constraint({test: old.data[test]})
-            holds = self.holds - {f"from:{source}" for source in alone.data.get("from", ())}
+            alone = Constraint(old.data.only(test))
+            holds = self.holds - {f"from:{source}" for source in alone.data.from_ or ()}
             samples: Iterator[Sample] = (Sample(value, holds) for value in self._candidates(alone))
             if alone.max_total is not None:
                 samples = (each for sample in samples for each in (sample, self._after_others(sample, alone.max_total)))
@@ -94,7 +94,7 @@ class Domain:
     def _candidates(self, old: Constraint) -> Iterator[Scalar]:
         """A value of each kind that the constraints can tell apart, apart from text that passes `old`."""
         constraints = [*self._constraints, old]
-        listed = [text for each in constraints for text in each.data.get("one_of", ())]
+        listed = [text for each in constraints for text in each.data.one_of or ()]
         natural = chain.from_iterable(map(parameters.examples, self._leaves))
         yield from (value for value in natural if value is not None)
         yield from self._numbers(constraints, listed)
@@ -105,7 +105,7 @@ class Domain:
 
     def _numbers(self, constraints: Sequence[Constraint], listed: Sequence[str]) -> Iterator[Decimal]:
         """Each bound, the whole numbers round it, and a number between each two of those."""
-        bounds = [str(each.data[test]) for each in constraints for test in _NUMERIC if test in each.data]
+        bounds = [str(each.data.operand(test)) for each in constraints for test in _NUMERIC if test in each.tests]
         bounds += [str(leaf[key]) for leaf in self._leaves for key in parameters.BOUNDS if key in leaf]
         numbers = {number for number in map(as_number, ("0", *bounds, *listed)) if number is not None}
         points = {number for number in numbers if abs(number.adjusted()) <= limits.NUMBER_DIGITS}
@@ -114,11 +114,11 @@ class Domain:
         yield from (EXACT.divide(EXACT.add(low, high), 2) for low, high in pairwise(sorted(points)))
 
     def _texts(self, old: Constraint) -> Iterator[str]:
-        wanted = [_machines(each, "like") for each in self._constraints if "like" in each.data]
-        unwanted = [*_machines(old, "like"), *_machines(old, "one_of")]
+        wanted = [_machines(each.data.like, like=True) for each in self._constraints if each.data.like is not None]
+        unwanted = [*_machines(old.data.like, like=True), *_machines(old.data.one_of, like=False)]
         if (text := shortest(wanted, unwanted, self._effort, is_path=False)) is not None:
             yield from [f"a{text}", f"other{text}", text] if text[:1] in ("", "@", ".") else [text]
 
 
-def _machines(constraint: Constraint, test: str) -> list[Machine]:
-    return [text_machine(text, like=test == "like") for text in constraint.data.get(test, ())]
+def _machines(texts: Sequence[str] | None, *, like: bool) -> list[Machine]:
+    return [text_machine(text, like=like) for text in texts or ()]

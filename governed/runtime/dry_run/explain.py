@@ -38,8 +38,8 @@ def explain_call(
     """Of a child that can be started in several ways, this gives the highest verdict."""
     places = _places(agent, tool, skill)
     layers = [layer.data for _, rules in places for layer in rules.layers]
-    known = {name for layer in layers for name in layer.get("labels", {})}
-    known |= {flow["after"] for layer in layers for flow in layer.get("flows", ())}  # another member may give it
+    known = {name for layer in layers for name in layer.labels}
+    known |= {flow.after for layer in layers for flow in layer.flows}  # another member may give it
     if unknown := set(labels) - known:
         raise InputError(f"no label is named `{min(unknown)}`", suggest(min(unknown), known))
     try:
