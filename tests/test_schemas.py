@@ -5,12 +5,13 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from governed import Agent, Policy
+from governed import Agent, Ledger, Policy
 from governed.formats.node import DocumentNode
 from governed.integrations.web.access import read_principals
 from governed.review.gate.trust import Trust
 from schemas.generate import documents
-from tests.kit import ROOT, cli, write
+from tests.audit.kit import serve
+from tests.kit import ROOT, cli, entries, write
 
 # Between them, these reach every mapping and every choice of words that a reader knows.
 SAMPLES = {
@@ -59,6 +60,7 @@ SHIPPED = {
     "trust": [ROOT / "trust.yaml", *ROOT.glob("cli/*/*/trust.yaml")],
     "manifest": [*ROOT.glob("manifests/*.json")],
 }
+RELEASED_LEDGERS = sorted({segment.parent for segment in ROOT.glob("tests/compatibility/**/000000000000.jsonl")})
 
 
 def published(kind):
@@ -127,3 +129,15 @@ def test_a_schema_accepts_good_files_and_refuses_a_misspelt_key(kind, samples):
 def test_a_schema_refuses_a_fault_deep_in_a_policy(text):
     assert errors("policy", f"version: 1\n{text}")
     assert errors("agent", f"version: 1\nname: a\nskills: {{a: {{policy: {{{text}}}}}}}")
+
+
+def test_real_entries_validate_and_a_misspelt_one_does_not():
+    serve()
+    validator = Draft202012Validator(published("ledger-entry"))
+    stored = [entry for folder in RELEASED_LEDGERS for entry in Ledger(folder).entries()]
+    assert stored
+    for entry in (*entries(), *stored):
+        validator.validate(entry)
+    decided = entries("tool.decided")[0]
+    for damage in ({"verdict": "maybe"}, {"type": "tool.Decided"}, {"facts": {"calls": "1"}}, {"hash": "x"}):
+        assert not validator.is_valid(decided | damage)

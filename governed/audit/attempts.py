@@ -13,11 +13,21 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
-from governed.audit.entry_stream import MALFORMED, Entry, Placed
+from governed.audit.entry_stream import Placed
 from governed.audit.recorded_runs import Fault, RecordedCall, RecordedTree
 from governed.formats.text import quoted
 from governed.ledger import Finding, Verification
 from governed.ledger.entry import root_of
+from governed.ledger.records import (
+    Follows,
+    Record,
+    RunOpening,
+    RunRecord,
+    RunStarted,
+    ToolDecided,
+    ToolEnded,
+    WorkerSeen,
+)
 from governed.policy.arguments import added
 from governed.policy.facts import Value
 
@@ -71,78 +81,78 @@ class Attempts:
     def forget(self, root: str) -> None:
         self._runs.pop(root, None)
 
-    def is_ready(self, placed: Placed) -> bool | None:
+    def is_ready(self, record: Record | None) -> bool | None:
         """An attempt waits for all the entries that it knew of. None for an entry of a run that isn't shared."""
-        try:
-            if follows := placed.entry.get("follows"):
-                return bool(self._read[follows["origin"]] >= min(follows["size"], self._sizes[follows["origin"]]))
-        except MALFORMED:  # which checking it reports
-            return True
-        return True if self._runs and root_of(str(placed.entry.get("run"))) in self._runs else None
+        if isinstance(record, RunOpening) and (follows := record.follows):
+            return self._read[follows.origin] >= min(follows.size, self._sizes[follows.origin])
+        return True if self._shared_root(record) else None
 
     def enter(self, placed: Placed, trees: dict[str, RecordedTree]) -> None:
         """Before each entry: put the tree of its ledger's attempt in place."""
         origin = self._origin(placed)
-        self._read[origin], self._current = placed.entry["seq"] + 1, None
-        if self._runs and (root := root_of(str(placed.entry.get("run")))) in self._runs:
+        self._read[origin] = placed.entry["seq"] + 1
+        self._current = None
+        if root := self._shared_root(placed.record):
             self._current = self._runs[root].get(origin)
             trees.pop(root, None)
             if self._current:
                 trees[root] = self._current.tree
 
-    def prepare(self, placed: Placed, trees: dict[str, RecordedTree]) -> RecordedTree | None:
+    def prepare(self, placed: Placed, start: RunOpening, trees: dict[str, RecordedTree]) -> RecordedTree | None:
         """For an attempt's first entry: the tree that it goes on with, if it follows one that is known."""
-        entry, root = placed.entry, placed.entry["run"]
-        if entry["type"] == "run.started":
+        root, follows = start.run, start.follows
+        if isinstance(start, RunStarted):
             if self._current and not self._current.allowed:  # it died before the journal heard of it
                 del trees[root]
             return trees.get(root)
-        attempts, follows = self._runs.setdefault(root, {}), entry["follows"]
-        before = attempts.get(follows["origin"])
+        attempts = self._runs.setdefault(root, {})
+        if follows is None or start.attempt is None or start.unsettled is None:
+            raise ValueError("a later attempt needs `follows` and `unsettled`")
+        before = attempts.get(follows.origin)
         attempts.pop(self._origin(placed), None)
         trees.pop(root, None)
         whose = f"run {root} came here from {_named(follows)}, whose ledger"
-        if follows["origin"] not in self._sizes:
+        if follows.origin not in self._sizes:
             raise Fault("run", f"{whose} is missing")
-        if self._sizes[follows["origin"]] < follows["size"]:
-            raise Fault("run", f"{whose} had {follows['size']:,} entries by then, and has fewer here")
+        if self._sizes[follows.origin] < follows.size:
+            raise Fault("run", f"{whose} had {follows.size:,} entries by then, and has fewer here")
         if before is None:
             return None
-        if before.number < entry["attempt"] - 1:
-            raise Fault("run", f"attempt {entry['attempt']} at run {root} goes on from attempt {before.number}")
-        if before.number < entry["attempt"]:
-            before.unsettled = entry["unsettled"]
-        trees[root] = before.handed_over(entry["unsettled"])
+        if before.number < start.attempt - 1:
+            raise Fault("run", f"attempt {start.attempt} at run {root} goes on from attempt {before.number}")
+        if before.number < start.attempt:
+            before.unsettled = start.unsettled
+        trees[root] = before.handed_over(start.unsettled)
         return trees[root]
 
-    def begin(self, placed: Placed, tree: RecordedTree) -> None:
-        attempt = RunAttempt(placed.entry["attempt"], tree, _tally_of(tree))
-        self._runs.setdefault(placed.entry["run"], {})[self._origin(placed)] = attempt
+    def begin(self, placed: Placed, root: str, number: int, tree: RecordedTree) -> None:
+        self._runs.setdefault(root, {})[self._origin(placed)] = RunAttempt(number, tree, _tally_of(tree))
 
-    def note_decision(self, placed: Placed) -> None:
-        entry, attempt = placed.entry, self._current
-        if attempt is None or entry["verdict"] != "allow" or "hop" in entry:
+    def note_decision(self, decided: ToolDecided) -> None:
+        attempt = self._current
+        if attempt is None or decided.verdict != "allow" or decided.hop is not None:
             return
-        facts = attempt.tree.calls[entry["call"]].facts
+        facts = attempt.tree.calls[decided.call].facts
         assert facts
         amounts = {name: facts.values.get(name, ()) for name in facts.totals}
-        attempt.allowed[entry["call"]] = Allowed(entry["tool"], amounts, entry.get("labels", ()))
-        for other in self._runs[root_of(entry["run"])].values():
+        attempt.allowed[decided.call] = Allowed(decided.tool, amounts, decided.labels or ())
+        for other in self._runs[root_of(decided.run)].values():
             if other is not attempt and other.number == attempt.number and other.allowed:
-                raise Fault("run", f"two ledgers hold calls of the same attempt at run {entry['run']}")
+                raise Fault("run", f"two ledgers hold calls of the same attempt at run {decided.run}")
 
-    def note_outcome(self, placed: Placed) -> None:
-        entry, attempt = placed.entry, self._current
-        if attempt is None or entry["status"] == "not_run" or entry["call"] not in attempt.allowed:
+    def note_outcome(self, ended: ToolEnded) -> None:
+        attempt = self._current
+        if attempt is None or ended.status == "not_run" or ended.call not in attempt.allowed:
             return
-        call = attempt.allowed[entry["call"]]
-        call.ran, call.labels_met = True, entry.get("labels", ())
-        if attempt.unsettled is not None and entry["call"] not in attempt.unsettled:
-            raise Fault("outcome", f"the call {entry['call']} ran after its run had been taken over")
+        call = attempt.allowed[ended.call]
+        call.ran = True
+        call.labels_met = ended.labels or ()
+        if attempt.unsettled is not None and ended.call not in attempt.unsettled:
+            raise Fault("outcome", f"the call {ended.call} ran after its run had been taken over")
 
-    def note_worker(self, placed: Placed) -> None:
-        if placed.entry["origin"] not in self._sizes:
-            self._absent.setdefault(_named(placed.entry), placed)
+    def note_worker(self, placed: Placed, seen: WorkerSeen) -> None:
+        if seen.origin not in self._sizes:
+            self._absent.setdefault(_named(seen), placed)
 
     def absent_workers(self) -> list[Finding]:
         """Those that another worker saw. Their runs may have left no trace in these ledgers."""
@@ -154,6 +164,12 @@ class Attempts:
         for attempts in self._runs.values():
             yield from (each.tree for each in attempts.values() if each.unsettled is None)
 
+    def _shared_root(self, record: Record | None) -> str | None:
+        if not self._runs or not isinstance(record, RunRecord):
+            return None
+        root = root_of(record.run)
+        return root if root in self._runs else None
+
     def _origin(self, placed: Placed) -> str:
         return self._origins[placed.folder]
 
@@ -162,6 +178,6 @@ def _tally_of(tree: RecordedTree) -> RecordedTree:
     return RecordedTree(counts=tree.counts.copy(), totals=dict(tree.totals), labels=tree.labels)
 
 
-def _named(fields: Entry) -> str:
-    origin = quoted(fields["origin"], 200)
-    return f"the worker {quoted(fields['worker'], 200)} (origin {origin})" if fields["worker"] else f"the host {origin}"
+def _named(writer: Follows | WorkerSeen) -> str:
+    origin = quoted(writer.origin, 200)
+    return f"the worker {quoted(writer.worker, 200)} (origin {origin})" if writer.worker else f"the host {origin}"

@@ -17,23 +17,42 @@ from governed.ledger import Finding, Verification
 from governed.ledger.checkpoints import Keys, PathName
 from governed.ledger.entry import root_of
 from governed.ledger.findings import Status, describe_adoption, worst
+from governed.ledger.records import (
+    ApprovalDecided,
+    LedgerAdopted,
+    LedgerCreated,
+    LedgerKeyed,
+    LedgerPruned,
+    LedgerRecovered,
+    ModelCalled,
+    PayloadErased,
+    Record,
+    RunFinished,
+    RunHandoff,
+    RunIntercepted,
+    RunOpening,
+    RunPlanned,
+    RunStarted,
+    ToolDecided,
+    ToolEnded,
+    ToolLate,
+    UnknownType,
+    WorkerSeen,
+    WorkerStarted,
+    record_of,
+    type_of,
+)
 from governed.ledger.several import verify_together
-from governed.manifest.manifest import rulebook_of
 
 Observer = Callable[[Placed, RecordedRun | None, str], None]
 
 _MOST_FINDINGS = 10_000
-_CHECKED: tuple[str, ...] = (
-    *STARTS,
-    "run.finished",
-    "tool.decided",
-    "tool.finished",
-    "approval.decided",
-    "worker.seen",
+# The audit takes nothing from these. Any other type needs a case in `Auditor._check`, or is a finding.
+_UNCHECKED_RECORDS: tuple[type[Record], ...] = (
+    *(RunIntercepted, RunPlanned, RunHandoff, PayloadErased, WorkerStarted),
+    *(LedgerCreated, LedgerKeyed, LedgerAdopted, LedgerRecovered, LedgerPruned),
 )
-_CHECKED += ("model.called", "tool.late")
-_UNCHECKED: tuple[str, ...] = ("run.intercepted", "run.planned", "run.handoff", "payload.erased", "worker.started")
-_UNCHECKED += ("ledger.created", "ledger.keyed", "ledger.adopted", "ledger.recovered", "ledger.pruned")
+_UNCHECKED = tuple(map(type_of, _UNCHECKED_RECORDS))
 
 
 @dataclass(slots=True)
@@ -98,8 +117,9 @@ class Auditor:
         reviews = None if trust is None else Reviewed(trust, reviewed)
         for placed in joined(self._folders, self._is_ready):
             self._attempts.enter(placed, self._runs.trees)
-            mark = self._follow(placed) if placed.entry.get("type") not in _UNCHECKED else ""
-            if placed.entry.get("type") == "ledger.adopted":
+            kind = placed.entry.get("type")
+            mark = "" if kind in _UNCHECKED else self._follow(placed)
+            if kind == type_of(LedgerAdopted):  # however its fields read
                 self.result.open.append(placed.finding("author", describe_adoption(placed.entry)))
             if observe:
                 observe(placed, self._run_of(str(placed.entry.get("run"))), mark)
@@ -111,70 +131,93 @@ class Auditor:
         return self.result
 
     def _is_ready(self, placed: Placed) -> bool:
-        ready = self._attempts.is_ready(placed)
-        return self._runs.is_ready(placed.entry) if ready is None else ready
+        ready = self._attempts.is_ready(placed.record)
+        return self._runs.is_ready(placed.record) if ready is None else ready
 
     def _follow(self, placed: Placed) -> str:
+        kind = placed.entry.get("type")
         try:
-            return self._check(placed)
+            return self._check(placed, placed.record or record_of(placed.entry))  # which then raises the cause
         except Fault as fault:
-            self._find(placed.finding(*fault.args))
+            self._find(placed.finding(fault.check, fault.message))
         except InputError as error:
             self._find(placed.finding("manifest", error.message))
+        except UnknownType:
+            message = f"no entry has the type {quoted(str(kind), 80)}, unless a newer release wrote it"
+            self._find(placed.finding("entry", message))
         except MALFORMED as error:
-            self._find(placed.finding("entry", f"this {placed.entry['type']} entry is malformed: {error!r:.100}"))
-        if placed.entry["type"] in STARTS:
+            self._find(placed.finding("entry", f"this {kind} entry is malformed: {error!r:.100}"))
+        if kind in STARTS:
             self._unknown.add(str(placed.entry.get("run")))
         return "differs"
 
-    def _check(self, placed: Placed) -> str:
-        entry, kind = placed.entry, placed.entry["type"]
-        if kind not in _CHECKED:
-            raise Fault("entry", f"no entry has the type {quoted(kind, 80)}, unless a newer release wrote it")
-        if kind == "worker.seen":
-            self._attempts.note_worker(placed)
-            return ""
-        tree, is_new = self._runs.trees.get(root_of(entry["run"])), kind == "run.started"
-        if kind in STARTS and "attempt" in entry:
-            is_new &= not self._attempts.knows(entry["run"])
-            tree = self._attempts.prepare(placed, self._runs.trees)
-        if kind in STARTS and (tree or (kind == "run.started" and entry["parent"] is None)):
-            self._runs.begin(entry)
-            self.result.runs += is_new
-            if "attempt" in entry:
-                self._attempts.begin(placed, self._runs.trees[entry["run"]])
-            if entry["parent"] is None:
-                self._first_used.setdefault(entry["manifest"], placed)
-            return ""
-        if kind == "tool.late":  # its run may have ended long ago, and been forgotten
-            if tree and entry["call"] not in tree.unknown:
-                raise Fault("outcome", f"the call {entry['call']} has a late result, and its outcome wasn't unknown")
-        elif tree is None or (run := tree.runs.get(entry["run"])) is None:
-            self._lacks_start(placed)
-        elif kind == "run.finished":
-            self._runs.end(entry)
-        elif kind == "tool.finished":
-            check_outcome(entry, tree)
-            self._attempts.note_outcome(placed)
-        elif entry["manifest"] != run.manifest.hash:
-            raise Fault("run", f"the entry names another manifest than run {entry['run']} started under")
-        elif kind == "model.called":
-            if entry["endpoint"] not in {each["endpoint"] for each in rulebook_of(run.manifest).data["models"]}:
-                raise Fault("model", f"a model was asked at {quoted(entry['endpoint'])}, which isn't in the manifest")
-        elif kind == "approval.decided":
-            self.result.approvals += 1
-            check_approval(entry, run, tree, self._notes_seen)
-        else:
-            mark = check_decision(placed, run, tree)
-            self._attempts.note_decision(placed)
-            self.result.recomputed += mark == "recomputed"
-            self.result.attested += mark == "attested"
-            return mark
+    def _check(self, placed: Placed, record: Record) -> str:
+        """Returns the entry's mark. Raises `Fault`."""
+        match record:
+            case WorkerSeen():
+                self._attempts.note_worker(placed, record)
+            case RunOpening():
+                self._check_start(placed, record)
+            case ToolLate():
+                tree = self._runs.trees.get(root_of(record.run))  # it may have ended long ago, and been forgotten
+                if tree and record.call not in tree.unknown:
+                    message = f"the call {record.call} has a late result, and its outcome wasn't unknown"
+                    raise Fault("outcome", message)
+            case RunFinished():
+                if self._run_of(record.run):
+                    self._runs.end(record)
+            case ToolDecided() | ToolEnded() | ApprovalDecided() | ModelCalled():
+                if run := self._run_of(record.run):
+                    return self._check_in_run(placed, record, run)
+                self._lacks_start(placed, record.run)
+            case _:
+                raise UnknownType(type_of(record))
         return ""
 
-    def _lacks_start(self, placed: Placed) -> None:
-        run = placed.entry["run"]
-        if run in self._unknown or root_of(run) in self._unknown or placed.entry["type"] == "run.finished":
+    def _check_start(self, placed: Placed, start: RunOpening) -> None:
+        tree = self._runs.trees.get(root_of(start.run))
+        is_new = isinstance(start, RunStarted)
+        begins_a_tree = is_new and start.parent is None
+        if start.attempt is not None:
+            is_new = is_new and not self._attempts.knows(start.run)
+            tree = self._attempts.prepare(placed, start, self._runs.trees)
+        if tree is None and not begins_a_tree:
+            self._lacks_start(placed, start.run)
+            return
+        self._runs.begin(start)
+        self.result.runs += is_new
+        if start.attempt is not None:
+            self._attempts.begin(placed, start.run, start.attempt, self._runs.trees[start.run])
+        if start.parent is None:
+            self._first_used.setdefault(start.manifest, placed)
+
+    def _check_in_run(
+        self, placed: Placed, record: ToolDecided | ToolEnded | ApprovalDecided | ModelCalled, run: RecordedRun
+    ) -> str:
+        tree = self._runs.trees[root_of(record.run)]
+        # An outcome may be written after a crash, by a run that went on under another manifest.
+        if not isinstance(record, ToolEnded) and record.manifest != run.manifest.hash:
+            raise Fault("run", f"the entry names another manifest than run {record.run} started under")
+        match record:
+            case ToolEnded():
+                check_outcome(record, tree)
+                self._attempts.note_outcome(record)
+            case ModelCalled():
+                if all(model.endpoint != record.endpoint for model in run.rulebook.spec.models):
+                    raise Fault("model", f"a model was asked at {quoted(record.endpoint)}, which isn't in the manifest")
+            case ApprovalDecided():
+                self.result.approvals += 1
+                check_approval(record, run, tree, self._notes_seen)
+            case ToolDecided():
+                mark = check_decision(placed, record, run, tree)
+                self._attempts.note_decision(record)
+                self.result.recomputed += mark == "recomputed"
+                self.result.attested += mark == "attested"
+                return mark
+        return ""
+
+    def _lacks_start(self, placed: Placed, run: str) -> None:
+        if run in self._unknown or root_of(run) in self._unknown:
             return
         self._unknown.add(run)
         message = f"run {run} started in none of these ledgers, so its calls can't be decided again"

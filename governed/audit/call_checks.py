@@ -4,144 +4,151 @@ from __future__ import annotations
 
 from decimal import Decimal
 
-from msgspec import convert
 from msgspec.structs import replace
 
-from governed.audit.entry_stream import Entry, Placed
+from governed.audit.entry_stream import Placed
 from governed.audit.queries import recorded_arguments
 from governed.audit.recorded_runs import Fault, RecordedCall, RecordedRun, RecordedTree
 from governed.errors import InputError
 from governed.formats.notes import Note, VerifierKey
 from governed.ledger.entry import root_of
-from governed.manifest.manifest import rulebook_of
+from governed.ledger.records import (
+    ApprovalDecided,
+    ToolDecided,
+    ToolEnded,
+)
 from governed.policy.arguments import added
 from governed.policy.decide import Decision, decide, decide_connection, not_granted
-from governed.policy.facts import CallFacts, FactsRecord
+from governed.policy.facts import CallFacts
 from governed.policy.layer import approver_keys, required_attributes
 from governed.policy.policy_spec import ApproverKey
 from governed.policy.rules import Rules
 
 _ZERO = Decimal(0)
+_POLICY_STAGE = 4  # the first that can give another verdict than a denial
 # The guard's own denials, which don't come from `decide`.
 _OWN_RULES = ("budget.", "limits.", "error", "unavailable")
 
 
-def check_decision(placed: Placed, run: RecordedRun, tree: RecordedTree) -> str:
+def check_decision(placed: Placed, record: ToolDecided, run: RecordedRun, tree: RecordedTree) -> str:
     """Returns "recomputed", or "attested" if some of it rests on the guard's word. Raises `Fault`."""
-    entry = placed.entry
-    rules = rulebook_of(run.manifest).rules(entry["skill"], entry["tool"], run.inherited)
-    recorded = CallFacts.from_record(convert(entry["facts"], FactsRecord), run.workspace)
-    if "hop" in entry and rules.sandbox:
-        return _check_connection(entry, rules, recorded, tree)
-    if "hop" in entry:
-        return _check_redirect(entry, rules, recorded, tree.calls.get(entry["call"]))
+    rules = run.rulebook.rules(record.skill, record.tool, run.inherited)
+    recorded = CallFacts.from_record(record.facts, run.workspace)
+    if record.hop is not None and rules.sandbox:
+        return _check_connection(record, rules, recorded, tree)
+    if record.hop is not None:
+        return _check_redirect(record, rules, recorded, tree.calls.get(record.call))
 
-    call = tree.calls.pop(entry["call"], None) or RecordedCall()
+    if record.verdict == "ask" and record.arguments_digest is None:
+        raise ValueError("a question has no arguments_digest")
+    call = tree.calls.pop(record.call, None) or RecordedCall()
     totals = {name: tree.totals.get((rules.tool, name), _ZERO) for name in rules.totalled}
     facts = replace(recorded, calls=tree.counts[rules.tool], totals=totals, labels=tree.labels | recorded.labels)
     # The call is counted as it was recorded, so that one false entry is one finding.
-    _take(placed, rules, facts, tree, call)
+    _take(placed, record, rules, facts, tree, call)
 
-    if entry["stage"] < 4 or entry["rule"].startswith(_OWN_RULES):
-        if entry["verdict"] != "deny":
-            raise Fault("verdict", f"{rules.tool} is recorded as {entry['verdict']} where only a denial is possible")
-        return "recomputed" if not rules.granted and not_granted(rules).rule == entry["rule"] else "attested"
-    if recorded.approved and call.approved != entry["arguments_digest"]:
-        raise Fault("approval", f"the call {entry['call']} relies on an approval that is missing or used up")
-    if recorded.approved and call.shown != recorded_arguments(entry):
-        raise Fault("approval", f"the call {entry['call']} has other arguments than those that were approved")
-    _compare(entry, rules, facts)
+    if record.stage < _POLICY_STAGE or record.rule.startswith(_OWN_RULES):
+        if record.verdict != "deny":
+            raise Fault("verdict", f"{rules.tool} is recorded as {record.verdict} where only a denial is possible")
+        return "recomputed" if not rules.granted and not_granted(rules).rule == record.rule else "attested"
+    if recorded.approved and (call.approved is None or call.approved != record.arguments_digest):
+        raise Fault("approval", f"the call {record.call} relies on an approval that is missing or used up")
+    if recorded.approved and call.shown != recorded_arguments(record):
+        raise Fault("approval", f"the call {record.call} has other arguments than those that were approved")
+    _compare(record, rules, facts)
     for name in ("calls", "totals", "labels"):
         if getattr(recorded, name) != getattr(facts, name):
             raise Fault("facts", f"the {name} recorded for {rules.tool} aren't what the earlier entries add up to")
-    most = rulebook_of(tree.runs[root_of(entry["run"])].manifest).data["budget"].get("max_tool_calls")
-    if entry["verdict"] == "allow" and most is not None and tree.counts.total() > most:
+    most = tree.runs[root_of(record.run)].rulebook.spec.budget.max_tool_calls
+    if record.verdict == "allow" and most is not None and tree.counts.total() > most:
         raise Fault("verdict", f"{rules.tool} was allowed after the run had used up its tool calls ({most})")
-    if call.allowed and entry["verdict"] != "deny":
-        raise Fault("outcome", f"the call {entry['call']} was decided again before its outcome was recorded")
+    if call.allowed and record.verdict != "deny":
+        raise Fault("outcome", f"the call {record.call} was decided again before its outcome was recorded")
     return "attested" if facts.attested or facts.unusable else "recomputed"
 
 
-def check_approval(entry: Entry, run: RecordedRun, tree: RecordedTree, notes_seen: set[str]) -> None:
-    call = tree.calls.get(entry["call"])
-    if call is None or call.rules is None or call.asked != entry["arguments_digest"]:
-        raise Fault("approval", f"the call {entry['call']} has an answer with no open question, or a second answer")
-    call.asked, call.refused = None, entry["decision"] != "approve"
+def check_approval(record: ApprovalDecided, run: RecordedRun, tree: RecordedTree, notes_seen: set[str]) -> None:
+    call = tree.calls.get(record.call)
+    if call is None or call.rules is None or call.asked != record.arguments_digest:
+        raise Fault("approval", f"the call {record.call} has an answer with no open question, or a second answer")
+    call.asked, call.refused = None, record.decision != "approve"
     if call.refused:
         return
-    call.approved = entry["arguments_digest"]
-    if entry["approver"] == run.principal:
-        raise Fault("approval", f"{entry['approver']} approved their own request")
-    if entry["authenticated_by"] not in ("principal", "key") and required_attributes(call.rules.layers):
-        raise Fault("approval", f"the policy needs an authenticated approver, and {entry['approver']} wasn't")
-    if entry["authenticated_by"] == "key":
-        statement = _signed_statement(entry, approver_keys(call.rules.layers))
+    call.approved = record.arguments_digest
+    if record.approver == run.principal:
+        raise Fault("approval", f"{record.approver} approved their own request")
+    if record.authenticated_by not in ("principal", "key") and required_attributes(call.rules.layers):
+        raise Fault("approval", f"the policy needs an authenticated approver, and {record.approver} wasn't")
+    if record.authenticated_by == "key":
+        statement = _signed_statement(record, approver_keys(call.rules.layers))
         if statement in notes_seen:
-            raise Fault("approval", f"the approval signed by {entry['approver']} was used twice")
+            raise Fault("approval", f"the approval signed by {record.approver} was used twice")
         notes_seen.add(statement)
 
 
-def check_outcome(entry: Entry, tree: RecordedTree) -> None:
-    call = tree.calls.pop(entry["call"], None)
-    tree.labels = tree.labels.union(entry.get("labels", ()))
-    if entry["status"] == "unknown":
-        tree.unknown.add(entry["call"])
-    if call is None or not (call.allowed or entry["status"] == call.status_due):
-        raise Fault("outcome", f"the call {entry['call']} has an outcome, and no decision that allowed it")
+def check_outcome(record: ToolEnded, tree: RecordedTree) -> None:
+    call = tree.calls.pop(record.call, None)
+    tree.labels = tree.labels.union(record.labels or ())
+    if record.status == "unknown":
+        tree.unknown.add(record.call)
+    if call is None or not (call.allowed or record.status == call.status_due):
+        raise Fault("outcome", f"the call {record.call} has an outcome, and no decision that allowed it")
 
 
-def _take(placed: Placed, rules: Rules, facts: CallFacts, tree: RecordedTree, before: RecordedCall) -> None:
-    entry = placed.entry
-    if entry["verdict"] == "ask":
-        tree.calls[entry["call"]] = RecordedCall(
-            asked=entry["arguments_digest"], shown=recorded_arguments(entry), rules=rules
+def _take(
+    placed: Placed, record: ToolDecided, rules: Rules, facts: CallFacts, tree: RecordedTree, before: RecordedCall
+) -> None:
+    if record.verdict == "ask":
+        tree.calls[record.call] = RecordedCall(
+            asked=record.arguments_digest, shown=recorded_arguments(record), rules=rules
         )
-    elif entry["verdict"] == "allow":
-        tree.calls[entry["call"]] = RecordedCall(allowed=placed, facts=facts, rules=rules)
+    elif record.verdict == "allow":
+        tree.calls[record.call] = RecordedCall(allowed=placed, facts=facts, rules=rules)
         tree.counts[rules.tool] += 1
         for name, total in facts.totals.items():
             tree.totals[rules.tool, name] = added(total, facts.values.get(name, ()))
-        tree.labels = tree.labels.union(entry.get("labels", ()))
+        tree.labels = tree.labels.union(record.labels or ())
     elif before.allowed:
-        tree.calls[entry["call"]] = before
+        tree.calls[record.call] = before
 
 
-def _check_redirect(entry: Entry, rules: Rules, recorded: CallFacts, call: RecordedCall | None) -> str:
+def _check_redirect(record: ToolDecided, rules: Rules, recorded: CallFacts, call: RecordedCall | None) -> str:
     if call is None or call.facts is None or call.rules is not rules:
-        raise Fault("outcome", f"the call {entry['call']} was redirected, and no decision allowed it")
-    if entry["verdict"] == "deny" and entry["rule"].startswith(_OWN_RULES):
+        raise Fault("outcome", f"the call {record.call} was redirected, and no decision allowed it")
+    if record.verdict == "deny" and record.rule.startswith(_OWN_RULES):
         return "attested"
     first = call.facts
     facts = replace(recorded, calls=first.calls, totals=first.totals, labels=first.labels, approved=False)
-    _compare(entry, rules, facts)
+    _compare(record, rules, facts)
     return "attested" if facts.attested or facts.unusable else "recomputed"
 
 
-def _check_connection(entry: Entry, rules: Rules, recorded: CallFacts, tree: RecordedTree) -> str:
-    call = tree.calls.get(entry["call"])
+def _check_connection(record: ToolDecided, rules: Rules, recorded: CallFacts, tree: RecordedTree) -> str:
+    call = tree.calls.get(record.call)
     if call is None or call.facts is None or call.rules is not rules:
-        raise Fault("outcome", f"the call {entry['call']} made a connection, and no decision allowed it")
+        raise Fault("outcome", f"the call {record.call} made a connection, and no decision allowed it")
     facts = replace(recorded, labels=tree.labels | recorded.labels, approved=call.facts.approved)
-    _compare_verdict(entry, rules, decide_connection(rules, facts))
+    _compare_verdict(record, rules, decide_connection(rules, facts))
     return "recomputed"
 
 
-def _compare_verdict(entry: Entry, rules: Rules, decision: Decision) -> None:
-    if (decision.verdict, decision.rule) != (entry["verdict"], entry["rule"]):
+def _compare_verdict(record: ToolDecided, rules: Rules, decision: Decision) -> None:
+    if (decision.verdict, decision.rule) != (record.verdict, record.rule):
         raise Fault(
             "verdict",
-            f"{rules.tool} is recorded as {entry['verdict']} ({entry['rule']}),"
+            f"{rules.tool} is recorded as {record.verdict} ({record.rule}),"
             f" and the manifest gives {decision.verdict} ({decision.rule}): {decision.reason}",
         )
 
 
-def _compare(entry: Entry, rules: Rules, facts: CallFacts) -> None:
-    _compare_verdict(entry, rules, decision := decide(rules, facts))
+def _compare(record: ToolDecided, rules: Rules, facts: CallFacts) -> None:
+    decision = decide(rules, facts)
+    _compare_verdict(record, rules, decision)
     if decision.verdict == "deny":
         return
-    if decision.labels != set(entry.get("labels", ())):
+    if decision.labels != set(record.labels or ()):
         raise Fault("facts", f"{rules.tool} gives the labels {sorted(decision.labels)}, and others are recorded")
-    if "hop" not in entry:
+    if record.hop is None:
         _check_marked_arguments(rules, facts)
 
 
@@ -154,15 +161,17 @@ def _check_marked_arguments(rules: Rules, facts: CallFacts) -> None:
             raise Fault("facts", f"{rules.tool} always has a {name}, and none is recorded: {doubt}")
 
 
-def _signed_statement(entry: Entry, listed: list[ApproverKey]) -> str:
+def _signed_statement(record: ApprovalDecided, listed: list[ApproverKey]) -> str:
+    if record.note is None:
+        raise ValueError("an approval by key has no note")
     try:
-        note = Note.parse(entry["note"])
+        note = Note.parse(record.note)
         signers = note.signers(VerifierKey.parse(each.key) for each in listed)
     except InputError as error:
         raise Fault("approval", f"the approval's signature doesn't hold: {error.message}") from None
     _, manifest, _, digest, _, decision = note.text.splitlines()
-    if entry["approver"] not in [key.name for key in signers]:
-        raise Fault("approval", f"no key that the manifest lists as {entry['approver']} signed this approval")
-    if (manifest, digest, decision) != (entry["manifest"], entry["arguments_digest"], "approve"):
+    if record.approver not in [key.name for key in signers]:
+        raise Fault("approval", f"no key that the manifest lists as {record.approver} signed this approval")
+    if (manifest, digest, decision) != (record.manifest, record.arguments_digest, "approve"):
         raise Fault("approval", "the approval's signature is for another call")
     return note.text

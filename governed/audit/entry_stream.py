@@ -11,26 +11,38 @@ from governed.errors import InputError
 from governed.formats.text import quoted
 from governed.ledger import entry
 from governed.ledger.findings import Finding
+from governed.ledger.records import (
+    Record,
+    record_of,
+)
 from governed.ledger.segments import MANIFEST_HASH, ledger_segments, lines, manifest_path
 
 if TYPE_CHECKING:
     from governed.manifest import Manifest
 
-Entry = dict[str, Any]
+Entry = dict[str, Any]  # a line's fields as they stand, whatever they are; exports pass them on unchanged
 STARTS = ("run.started", "run.resumed")
-# What reading an entry raises when its fields aren't what its type calls for.
+# What following an entry raises when its fields make no sense, alone or after those before it.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 @dataclass(slots=True)
 class Placed:
     entry: Entry
+    record: Record | None  # None if the type is unknown, or the fields aren't those of the type
     folder: Path
     segment: Path
     line: int
 
     def finding(self, check: str, message: str) -> Finding:
         return Finding(check, message, str(self.segment), self.line, self.entry["seq"])
+
+
+def readable(fields: Entry) -> Record | None:
+    try:
+        return record_of(fields)
+    except ValueError:
+        return None
 
 
 def read(folder: Path, damaged: Callable[[Finding], None] | None = None) -> Iterator[Placed]:
@@ -44,7 +56,7 @@ def read(folder: Path, damaged: Callable[[Finding], None] | None = None) -> Iter
                     if damaged:
                         damaged(Finding("chain", str(error), str(segment), number))
                 else:
-                    yield Placed(found, folder, segment, number)
+                    yield Placed(found, readable(found), folder, segment, number)
         except OSError as error:
             if damaged:
                 damaged(Finding("chain", f"it can't be read: {error.strerror}", str(segment)))

@@ -10,11 +10,21 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
-from governed.audit.entry_stream import MALFORMED, STARTS, Entry
+from governed.audit.entry_stream import STARTS, Entry, readable
 from governed.audit.queries import labels_of, recorded_arguments
 from governed.formats.text import inert
 from governed.ledger.checkpoints import PathName
 from governed.ledger.entry import root_of
+from governed.ledger.records import (
+    ApprovalDecided,
+    ModelCalled,
+    Record,
+    RunFinished,
+    RunOpening,
+    ToolDecided,
+    ToolEnded,
+    ToolLate,
+)
 
 COLUMNS = (
     *("seq", "time", "type", "run", "agent", "principal", "call", "skill", "tool", "verdict", "rule", "reason"),
@@ -25,12 +35,9 @@ _COMMON = ("seq", "prev", "time", "type", "manifest", "run", "hash")
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
-def summary(entry: Entry) -> str:
-    """What happened, in one line that can't act on a terminal."""
-    try:
-        return inert(_summary(entry))
-    except MALFORMED:
-        return inert(_fields(entry))
+def summary(entry: Entry, record: Record | None = None) -> str:
+    """What happened, in one line that can't act on a terminal. Pass the entry's record if it is at hand."""
+    return inert(_summary(record or readable(entry)) or _fields(entry))
 
 
 def write_jsonl(entries: Iterable[Entry], stream: TextIO) -> None:
@@ -43,10 +50,10 @@ def write_csv(entries: Iterable[Entry], stream: TextIO) -> None:
     writer = csv.writer(stream)
     writer.writerow(COLUMNS)
     for entry in entries:
-        try:
-            row = entry | {"arguments": arguments_text(entry), "labels": " ".join(labels_of(entry))}
-        except MALFORMED:
-            row = entry
+        row = dict(entry)
+        if record := readable(entry):
+            row["arguments"] = arguments_text(record) if isinstance(record, ToolDecided) else ""
+            row["labels"] = " ".join(labels_of(record))
         writer.writerow(_cell(row.get(name)) for name in COLUMNS)
 
 
@@ -77,31 +84,40 @@ def with_payloads(entries: Iterable[Entry], folders: Iterable[Path], key: PathNa
         yield entry | {"payload": payload} if payload else entry
 
 
-def arguments_text(entry: Entry) -> str:
-    return " ".join(f"{name}={','.join(values)}" for name, values in recorded_arguments(entry).items())
+def arguments_text(decided: ToolDecided) -> str:
+    return " ".join(f"{name}={','.join(values)}" for name, values in recorded_arguments(decided).items())
 
 
-def _summary(entry: Entry) -> str:
-    match entry["type"]:
-        case "tool.decided":
-            call = f"{entry['tool']} {arguments_text(entry)}".strip()
-            if "hop" in entry:
-                call += " (connection)" if entry["enforcement"]["network"] == "kernel" else " (redirect)"
-            return f"{call}  [{entry['rule']}]" + ("" if entry["verdict"] == "allow" else f" {entry['reason']}")
-        case "tool.finished" | "tool.late":
-            return f"{entry['call']} {entry['status']} {entry.get('error', '')}".strip()
-        case "approval.decided":
-            return f"{entry['call']} {entry['decision']} by {entry['approver']} ({entry['authenticated_by']})"
-        case "run.started" | "run.resumed":
-            whose = f" for {entry['principal']}" if entry["principal"] else ""
-            moved = f", from {before['worker'] or before['origin']}" if (before := entry.get("follows")) else ""
-            return f"{entry['agent']}{whose} under {entry['manifest'][:19]}{moved}"
-        case "run.finished":
-            return f"{entry['status']} {entry.get('error', '')}".strip()
-        case "model.called":
-            labels = f" with {', '.join(entry['labels'])} data" if entry["labels"] else ""
-            return f"{entry['model']} at {entry['endpoint']}{labels}"
-    return _fields(entry)
+def _summary(record: Record | None) -> str:
+    """Empty for an entry that is best shown field by field."""
+    match record:
+        case ToolDecided():
+            return _decision_summary(record)
+        case ToolEnded():
+            return f"{record.call} {record.status} {record.error or ''}".strip()
+        case ToolLate():
+            return f"{record.call} {record.status}"
+        case ApprovalDecided():
+            return f"{record.call} {record.decision} by {record.approver} ({record.authenticated_by})"
+        case RunOpening():
+            whose = f" for {record.principal}" if record.principal else ""
+            moved = f", from {record.follows.worker or record.follows.origin}" if record.follows else ""
+            return f"{record.agent}{whose} under {record.manifest[:19]}{moved}"
+        case RunFinished():
+            return f"{record.status} {record.error or ''}".strip()
+        case ModelCalled():
+            labels = f" with {', '.join(record.labels)} data" if record.labels else ""
+            return f"{record.model} at {record.endpoint}{labels}"
+    return ""
+
+
+def _decision_summary(decided: ToolDecided) -> str:
+    call = f"{decided.tool} {arguments_text(decided)}".strip()
+    if decided.hop is not None:
+        is_sandboxed = decided.enforcement is not None and decided.enforcement.network == "kernel"
+        call += " (connection)" if is_sandboxed else " (redirect)"
+    reason = "" if decided.verdict == "allow" else f" {decided.reason}"
+    return f"{call}  [{decided.rule}]{reason}"
 
 
 def _fields(entry: Entry) -> str:

@@ -10,13 +10,26 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from governed.audit.entry_stream import MALFORMED, STARTS, Entry
+from msgspec import UNSET
+
+from governed.audit.entry_stream import MALFORMED, Entry
 from governed.errors import InputError, LedgerError
 from governed.formats.text import quoted
 from governed.ledger import entry as ledger_entry
 from governed.ledger.entry import root_of
+from governed.ledger.records import (
+    ModelCalled,
+    Record,
+    RunFinished,
+    RunOpening,
+    ToolDecided,
+    ToolEnded,
+    UnknownType,
+    record_of,
+)
 from governed.ledger.segments import clean, ledger_segments
 from governed.policy.arguments import as_number, name_matches, spelled
+from governed.policy.facts import ValueRecord
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -59,57 +72,76 @@ class Query:
         return run == self.run or str(run).startswith((f"{self.run}.", f"{self.run}-"))
 
     def _about_call(self, entry: Entry) -> bool:
+        if self.tool is None and self.verdict is None and self.label is None and not self.arguments:
+            return True
+        try:
+            record = record_of(entry)
+        except UnknownType:
+            return entry.get("call") in self._calls
         if self.arguments:
-            self._follow_workspace(entry)
-        labelled = self.label is None or self.label in labels_of(entry)
-        if entry["type"] != "tool.decided":
-            follows = entry.get("call") in self._calls
-            if entry["type"] == "tool.finished":
-                self._calls.discard(entry["call"])
-            return follows or (labelled and not (self.tool or self.verdict or self.arguments))
-        recorded = self._spellings(entry) if self.arguments else {}
+            self._follow_workspace(record)
+        labelled = self.label is None or self.label in labels_of(record)
+        if isinstance(record, ToolDecided):
+            return labelled and self._takes_decision(record)
+        follows = entry.get("call") in self._calls
+        if isinstance(record, ToolEnded):
+            self._calls.discard(record.call)
+        return follows or (labelled and not (self.tool or self.verdict or self.arguments))
+
+    def _takes_decision(self, decided: ToolDecided) -> bool:
+        recorded = self._spellings(decided) if self.arguments else {}
         matched = (
-            labelled
-            and (self.tool is None or name_matches(self.tool, entry["tool"]))
-            and self.verdict in (None, entry["verdict"])
+            (self.tool is None or name_matches(self.tool, decided.tool))
+            and self.verdict in (None, decided.verdict)
             and all(_has(recorded.get(name, ()), wanted) for name, wanted in self.arguments.items())
         )
-        if matched and entry["verdict"] != "deny":
-            self._calls.add(entry["call"])
+        if matched and decided.verdict != "deny":
+            self._calls.add(decided.call)
         return matched
 
-    def _follow_workspace(self, entry: Entry) -> None:
-        if entry["type"] in STARTS:
-            self._workspaces[entry["run"]] = entry["workspace"]
-        elif entry["type"] == "run.finished":
-            self._workspaces.pop(entry["run"], None)
+    def _follow_workspace(self, record: Record) -> None:
+        if isinstance(record, RunOpening):
+            self._workspaces[record.run] = record.workspace
+        elif isinstance(record, RunFinished):
+            self._workspaces.pop(record.run, None)
 
-    def _spellings(self, entry: Entry) -> dict[str, list[str]]:
+    def _spellings(self, decided: ToolDecided) -> dict[str, list[str]]:
         """Entries hold absolute paths, and people ask for them as the policy spells them."""
-        recorded = recorded_arguments(entry)
-        if workspace := self._workspaces.get(entry["run"]):
-            for fact in entry.get("facts", {}).get("paths", ()):
-                recorded[fact["argument"]].append(str(fact["path"]).removeprefix(str(workspace).rstrip("/") + "/"))
+        recorded = recorded_arguments(decided)
+        if workspace := self._workspaces.get(decided.run):
+            for fact in decided.facts.paths:
+                recorded[fact.argument].append(fact.path.removeprefix(workspace.rstrip("/") + "/"))
         return recorded
 
 
-def labels_of(entry: Entry) -> list[str]:
+def labels_of(record: Record) -> list[str]:
     """Those that the run had, and those that it took on."""
-    return sorted({*entry.get("labels", ()), *entry.get("facts", {}).get("labels", ())})
+    match record:
+        case ToolDecided():
+            return sorted({*(record.labels or ()), *record.facts.labels})
+        case RunOpening() | ModelCalled() | ToolEnded():
+            return sorted(set(record.labels or ()))
+    return []
 
 
-def recorded_arguments(entry: Entry) -> dict[str, list[str]]:
+def recorded_arguments(decided: ToolDecided) -> dict[str, list[str]]:
     """What a decision holds in clear, as text."""
-    facts = entry.get("facts", {})
+    facts = decided.facts
     found: dict[str, list[str]] = {}
-    for name, values in facts.get("values", {}).items():
-        if clear := [spelled(each.get("number", each.get("value"))) for each in values if "digest" not in each]:
+    for name, values in facts.values.items():
+        if clear := [_spelled(value) for value in values if value.digest is None]:
             found[name] = clear
-    for kind, key in (("paths", "path"), ("urls", "url")):
-        for fact in facts.get(kind, ()):
-            if fact[key] not in found.setdefault(fact["argument"], []):
-                found[fact["argument"]].append(fact[key])
+    places = [(fact.argument, fact.path) for fact in facts.paths] + [(fact.argument, fact.url) for fact in facts.urls]
+    for argument, place in places:
+        if place not in found.setdefault(argument, []):
+            found[argument].append(place)
     return found
+
+
+def _spelled(value: ValueRecord) -> str:
+    if value.number is not None:
+        return str(value.number)
+    return spelled(None if value.value is UNSET else value.value)
 
 
 def parse_time(text: str) -> str:

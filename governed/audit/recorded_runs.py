@@ -8,10 +8,20 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 
-from governed.audit.entry_stream import Entry, Placed, StoredManifests
+from governed.audit.entry_stream import Placed, StoredManifests
 from governed.ledger.entry import root_of
+from governed.ledger.records import (
+    Parent,
+    Record,
+    RunFinished,
+    RunOpening,
+    RunResumed,
+    RunStarted,
+    ToolEnded,
+)
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of
+from governed.manifest.rulebook import Rulebook
 from governed.policy.facts import CallFacts
 from governed.policy.layer import Layer
 from governed.policy.paths import Workspace
@@ -21,7 +31,12 @@ _REMEMBERED = 1_000  # completed trees, since a call under way may still be reco
 
 
 class Fault(Exception):
-    """An entry that the runtime wouldn't have written. The arguments are a check's name and a message."""
+    """An entry that the runtime wouldn't have written."""
+
+    def __init__(self, check: str, message: str) -> None:
+        super().__init__(message)
+        self.check = check
+        self.message = message
 
 
 @dataclass(slots=True)
@@ -51,6 +66,10 @@ class RecordedRun:
     principal: str | None
     above: RecordedRun | None
 
+    @property
+    def rulebook(self) -> Rulebook:
+        return rulebook_of(self.manifest)
+
 
 @dataclass(slots=True)
 class RecordedTree:
@@ -72,56 +91,53 @@ class RecordedRuns:
         self._completed: dict[str, None] = {}
         self._forget = forget
 
-    def begin(self, entry: Entry) -> None:
-        """`run.started` or `run.resumed`."""
-        name, manifest = entry["run"], self._manifests.get(entry["manifest"])
-        root, parent = root_of(name), entry["parent"]
+    def begin(self, start: RunOpening) -> None:
+        name, parent = start.run, start.parent
+        root, manifest = root_of(name), self._manifests.get(start.manifest)
         if parent is None and name != root:
             raise Fault("run", f"run {name} has a child's id, and names no parent")
-        if parent is None and entry["type"] == "run.started":
+        if parent is None and isinstance(start, RunStarted):
             if root in self.trees:
                 raise Fault("run", f"run {name} started twice")
             self.trees[root] = RecordedTree()
         tree = self.trees[root]
         inherited = () if parent is None else _inherited(tree, manifest, parent)
-        protected = entry["protected"]
-        workspace = _workspace(entry["workspace"], entry["home"], tuple(protected["read"]), tuple(protected["write"]))
-        tree.runs[name] = RecordedRun(
-            manifest, workspace, inherited, entry["principal"], parent and tree.runs[parent["run"]]
-        )
-        tree.labels = tree.labels.union(entry["labels"])
+        above = None if parent is None else tree.runs[parent.run]
+        workspace = _workspace(start.workspace, start.home, tuple(start.protected.read), tuple(start.protected.write))
+        tree.runs[name] = RecordedRun(manifest, workspace, inherited, start.principal, above)
+        tree.labels = tree.labels.union(start.labels)
         if parent is None:
             tree.status = None
 
-    def end(self, entry: Entry) -> None:
-        if (tree := self.trees.get(entry["run"])) is None:
+    def end(self, finished: RunFinished) -> None:
+        if (tree := self.trees.get(finished.run)) is None:
             return
-        tree.status = entry["status"]
+        tree.status = finished.status
         if tree.status == "completed" and not any(call.allowed for call in tree.calls.values()):
-            self._completed[entry["run"]] = None
+            self._completed[finished.run] = None
             if len(self._completed) > _REMEMBERED:
                 oldest = next(iter(self._completed))
                 del self._completed[oldest]
                 self.trees.pop(oldest, None)
                 self._forget(oldest)
 
-    def is_ready(self, entry: Entry) -> bool:
+    def is_ready(self, record: Record | None) -> bool:
         """False for an entry that takes up work which isn't known to have stopped."""
-        if entry.get("type") not in ("run.resumed", "tool.finished"):
+        if not isinstance(record, RunResumed | ToolEnded):
             return True
-        if (tree := self.trees.get(root_of(str(entry.get("run"))))) is None:
+        if (tree := self.trees.get(root_of(record.run))) is None:
             return False
-        if entry["type"] == "tool.finished":
-            return str(entry.get("call")) in tree.calls
-        return tree.status is not None or entry.get("parent") is not None
+        if isinstance(record, ToolEnded):
+            return record.call in tree.calls
+        return tree.status is not None or record.parent is not None
 
 
-def _inherited(tree: RecordedTree, manifest: Manifest, parent: Entry) -> tuple[Layer, ...]:
-    if (above := tree.runs.get(parent["run"])) is None:
-        raise Fault("run", f"the parent run {parent['run']} never started")
+def _inherited(tree: RecordedTree, manifest: Manifest, parent: Parent) -> tuple[Layer, ...]:
+    if (above := tree.runs.get(parent.run)) is None:
+        raise Fault("run", f"the parent run {parent.run} never started")
     if above.manifest.children.get(manifest.name) != manifest:
         raise Fault("run", f"{manifest.name} isn't a child that its parent's manifest declares")
-    return above.inherited + rulebook_of(above.manifest).layers(parent["skill"], parent.get("tool"))
+    return above.inherited + above.rulebook.layers(parent.skill, parent.tool)
 
 
 _workspace = lru_cache(maxsize=256)(Workspace)

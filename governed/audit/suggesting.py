@@ -15,11 +15,15 @@ from typing import Any
 from urllib.parse import unquote
 
 from governed.audit.auditing import Auditor
-from governed.audit.entry_stream import STARTS, Entry, Placed
+from governed.audit.entry_stream import Placed
 from governed.audit.export import arguments_text
 from governed.audit.recorded_runs import RecordedRun
 from governed.errors import InputError, LedgerError, suggest
 from governed.ledger.checkpoints import PathName
+from governed.ledger.records import (
+    RunOpening,
+    ToolDecided,
+)
 from governed.ledger.several import verify_together
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of
@@ -56,33 +60,36 @@ class _Use:
     confined: bool = False  # a process ran, and the kernel doesn't record what it opened
     denials: Counter[str] = field(default_factory=Counter)
 
-    def add(self, entry: Entry, workspace: Workspace) -> None:
-        facts, tool = entry["facts"], entry["tool"]
-        if entry["verdict"] == "deny":
-            self.denials[f"{tool} {arguments_text(entry)}".strip() + f"  [{entry['rule']}]"] += 1
-        if entry["verdict"] != "allow":
+    def add(self, decided: ToolDecided, workspace: Workspace) -> None:
+        facts, tool = decided.facts, decided.tool
+        if decided.verdict == "deny":
+            call = f"{tool} {arguments_text(decided)}".strip()
+            self.denials[f"{call}  [{decided.rule}]"] += 1
+        if decided.verdict != "allow":
             return
         self.calls += 1
         self.tools.add(tool)
-        self.paths |= {
-            (workspace, each["access"], each["path"], tool in _WALKING_TOOLS) for each in facts.get("paths", ())
-        }
-        self.urls |= {(each["method"], each["url"]) for each in facts.get("urls", ())}
-        for each in facts.get("commands", ()):
-            self.commands.add(frozenset(test.removeprefix("command:") for test in each["holds"]))
-        self.confined |= "commands" in facts or "kernel" in (entry["enforcement"] or {}).values()
+        self.paths |= {(workspace, fact.access, fact.path, tool in _WALKING_TOOLS) for fact in facts.paths}
+        self.urls |= {(fact.method, fact.url) for fact in facts.urls}
+        for command in facts.commands:
+            self.commands.add(frozenset(test.removeprefix("command:") for test in command.holds))
+        enforcement = decided.enforcement
+        if facts.commands or (enforcement and "kernel" in (enforcement.files, enforcement.network)):
+            self.confined = True
 
 
 def suggest_policy(folders: Iterable[PathName], agent: str | None = None) -> Suggestion:
     uses: dict[str, _Use] = {}
 
     def observe(placed: Placed, run: RecordedRun | None, mark: str) -> None:
-        if run and placed.entry["type"] in STARTS:
+        record = placed.record
+        if run and isinstance(record, RunOpening):
             uses.setdefault(run.manifest.name, _Use(run.manifest)).manifest = run.manifest
-        owner = run if mark in ("recomputed", "attested") else None
-        while run and owner:
-            uses[owner.manifest.name].add(placed.entry, run.workspace)
-            owner = owner.above
+        if run and isinstance(record, ToolDecided) and mark in ("recomputed", "attested"):
+            owner: RecordedRun | None = run
+            while owner:
+                uses[owner.manifest.name].add(record, run.workspace)
+                owner = owner.above
 
     if findings := Auditor(verify_together(folders)).run(observe=observe).findings:
         raise LedgerError(f"nothing is suggested from a ledger that fails its audit: {findings[0]}")

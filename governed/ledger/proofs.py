@@ -48,14 +48,16 @@ class Proof:
         try:
             if not self.checkpoint.note.signers(known):
                 raise ValueError("no given key signed its checkpoint")
-            return self._included()
+            return _included(self)
         except (ValueError, InputError) as error:
             raise LedgerError(f"the proof doesn't hold: {error.args[0]}") from None
 
-    def _included(self) -> dict[str, Any]:
-        found, head = entry.decode(self.line.encode()), self.checkpoint
-        merkle.check_inclusion(bytes.fromhex(found["hash"]), found["seq"], head.size, self.path, head.root)
-        return found
+
+def _included(proof: Proof) -> dict[str, Any]:
+    """The entry, whoever signed the checkpoint. Raises `ValueError` unless the path leads from it to the root."""
+    found, head = entry.decode(proof.line.encode()), proof.checkpoint
+    merkle.check_inclusion(bytes.fromhex(found["hash"]), found["seq"], head.size, proof.path, head.root)
+    return found
 
 
 def prove(folder: PathName, seq: int) -> Proof:
@@ -69,7 +71,7 @@ def prove(folder: PathName, seq: int) -> Proof:
         raise InputError(f"{folder} has no signed entry {seq}: it has seq {start.tree.size} to {checkpoint.size - 1}")
     try:
         proof = Proof(*_gather(folder, start, seq, merkle.prove_inclusion(seq, checkpoint.size)), checkpoint)
-        proof._included()
+        _included(proof)
     except (Break, ValueError, IndexError):
         raise LedgerError(f"{folder} doesn't match its checkpoint", f"Run `governed ledger verify {folder}`.") from None
     return proof

@@ -5,16 +5,23 @@ from __future__ import annotations
 import gzip
 from base64 import b64encode
 from collections import Counter, deque
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from governed.audit.entry_stream import MALFORMED, Entry, Placed
+from governed.audit.entry_stream import Placed
 from governed.audit.export import arguments_text, summary
 from governed.audit.queries import labels_of
 from governed.audit.recorded_runs import RecordedRun
 from governed.formats.text import inert
 from governed.ledger.entry import root_of
-from governed.manifest.manifest import rulebook_of
+from governed.ledger.records import (
+    ApprovalDecided,
+    ModelCalled,
+    Record,
+    RunFinished,
+    RunOpening,
+    RunStarted,
+    ToolDecided,
+)
 
 SHOWN = 200  # rows in a table of the summary; the search reaches every entry
 _CHUNK_ROWS = 5_000
@@ -70,9 +77,10 @@ class Digest:
             if (root := root_of(name)) not in self.runs:
                 self.runs[root] = RunRow(time[:19], len(self.entries.packed))
             self.runs[root].last_chunk = len(self.entries.packed)
-        self.entries.add(time, entry["seq"], name, entry.get("verdict", entry.get("type")), summary(entry), mark)
-        with suppress(*MALFORMED):  # which the audit reports
-            self._count(entry, self.runs[root_of(name)], run)
+        kind = entry.get("verdict", entry.get("type"))
+        self.entries.add(time, entry["seq"], name, kind, summary(entry, placed.record), mark)
+        if name and placed.record:  # the audit reports an entry that has none
+            self._count(placed.record, str(entry.get("time", "")), self.runs[root_of(name)], run)
 
     def run_chunks(self) -> list[str]:
         chunks = RowChunks()
@@ -81,42 +89,48 @@ class Digest:
             chunks.add(row.time, name, row.agent, row.principal, row.status, row.allowed, row.denied, *place)
         return chunks.finish()
 
-    def _count(self, entry: Entry, row: RunRow, run: RecordedRun | None) -> None:
-        match entry["type"]:
-            case "tool.decided":
-                self._count_decision(entry, row, run)
-            case "model.called":
-                self.destinations[", ".join(entry["labels"]), "model", str(entry["endpoint"])] += 1
-            case "approval.decided":
-                who = f"{entry['approver']} ({entry['authenticated_by']})"
-                call = self._asked.pop(entry["call"], entry["call"])
-                self.approvals.append(
-                    (entry["time"][:19].replace("T", " "), call, entry["decision"], who, entry["run"])
-                )
-            case "run.started" | "run.resumed":
-                self.manifests[str(entry["agent"]), str(entry["manifest"])] += entry["type"] == "run.started"
-                if entry["parent"] is None:
-                    row.agent, row.principal, row.status = entry["agent"], entry["principal"] or "", "unfinished"
+    def _count(self, record: Record, time: str, row: RunRow, run: RecordedRun | None) -> None:
+        match record:
+            case ToolDecided():
+                self.by_minute[time[:16], record.verdict.value] += 1
+                self._count_decision(record, row, run)
+            case ModelCalled():
+                self.destinations[", ".join(record.labels), "model", record.endpoint] += 1
+            case ApprovalDecided():
+                who = f"{record.approver} ({record.authenticated_by})"
+                call = self._asked.pop(record.call, record.call)
+                self.approvals.append((time[:19].replace("T", " "), call, record.decision, who, record.run))
+            case RunOpening():
+                self.manifests[record.agent, record.manifest] += isinstance(record, RunStarted)
+                if record.parent is None:
+                    row.agent, row.principal, row.status = record.agent, record.principal or "", "unfinished"
             # A worker that was cut off ends late, and doesn't undo a completion.
-            case "run.finished" if entry["run"] in self.runs and row.status != "completed":
-                row.status = entry["status"]
+            case RunFinished() if record.run in self.runs and row.status != "completed":
+                row.status = record.status
 
-    def _count_decision(self, entry: Entry, row: RunRow, run: RecordedRun | None) -> None:
-        verdict, tool, facts = str(entry["verdict"]), str(entry["tool"]), entry["facts"]
-        self.by_minute[str(entry["time"][:16]), verdict] += 1
-        if verdict == "ask":
-            self._asked[entry["call"]] = f"{tool} {arguments_text(entry)}"
-        elif verdict == "deny":
+    def _count_decision(self, decided: ToolDecided, row: RunRow, run: RecordedRun | None) -> None:
+        if decided.verdict == "ask":
+            self._asked[decided.call] = f"{decided.tool} {arguments_text(decided)}"
+        elif decided.verdict == "deny":
             row.denied += 1
-            self.denials[tool, str(entry["rule"])] += 1
+            self.denials[decided.tool, decided.rule] += 1
         else:
             row.allowed += 1
-            places = [("network", "/".join(each["url"].split("/")[:3])) for each in facts.get("urls", ())]
-            written = [each["path"] for each in facts.get("paths", ()) if each["access"] == "write"]
-            for folder in (path.rpartition("/")[0] for path in written):
-                places.append(("file", f"{run.workspace.shorten(folder) if run else folder}/"))
-            effects = rulebook_of(run.manifest).data["tools"].get(tool, {}).get("effects", ()) if run else ()
-            if "commands" in facts or (effects and not places):
-                places.append(("command" if "commands" in facts else "tool", tool))
-            for kind, place in places:
-                self.destinations[", ".join(labels_of(entry)), kind, place] += 1
+            for kind, place in _destinations(decided, run):
+                self.destinations[", ".join(labels_of(decided)), kind, place] += 1
+
+
+def _destinations(decided: ToolDecided, run: RecordedRun | None) -> list[tuple[str, str]]:
+    """Where a call could send data: each kind of place, and the place."""
+    facts = decided.facts
+    places = [("network", "/".join(fact.url.split("/")[:3])) for fact in facts.urls]
+    for fact in facts.paths:
+        if fact.access == "write":
+            folder = fact.path.rpartition("/")[0]
+            places.append(("file", f"{run.workspace.shorten(folder) if run else folder}/"))
+    tool = run.rulebook.spec.tools.get(decided.tool) if run else None
+    if facts.commands:
+        places.append(("command", decided.tool))
+    elif tool and tool.effects and not places:
+        places.append(("tool", decided.tool))
+    return places

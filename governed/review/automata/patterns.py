@@ -30,36 +30,46 @@ class Pattern:
         return glob_machine(self.segments, self.deny)
 
 
-class Patterns:
-    """A union, as a tree of folded stems."""
+@dataclass(slots=True)
+class _Branch:
+    """The patterns whose stem ends here, and the branches for longer stems."""
 
-    __slots__ = ("_children", "_here")
-
-    def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
-        self._here: list[Pattern] = []
-        self._children: dict[str, Patterns] = {}
-        for pattern in patterns:
-            branch = self
-            for name in map(fold, pattern.stem):
-                branch = branch._children.get(name) or branch._children.setdefault(name, Patterns())
-            branch._here.append(pattern)
+    here: list[Pattern] = field(default_factory=list)
+    children: dict[str, _Branch] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Pattern]:
         branches = [self]
         while branches:
             branch = branches.pop()
-            yield from branch._here
-            branches += branch._children.values()
+            yield from branch.here
+            branches += branch.children.values()
+
+
+class Patterns:
+    """A union, as a tree of folded stems."""
+
+    def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
+        self._root = _Branch()
+        for pattern in patterns:
+            branch = self._root
+            for name in map(fold, pattern.stem):
+                if name not in branch.children:
+                    branch.children[name] = _Branch()
+                branch = branch.children[name]
+            branch.here.append(pattern)
+
+    def __iter__(self) -> Iterator[Pattern]:
+        return iter(self._root)
 
     def along(self, names: Names, *, beneath: bool = False) -> Iterator[Pattern]:
         """Those that may match this path, and perhaps those that may match one beneath it."""
-        branch = self
+        branch = self._root
         for name in map(fold, names):
-            yield from branch._here
-            if name not in branch._children:
+            yield from branch.here
+            if name not in branch.children:
                 return
-            branch = branch._children[name]
-        yield from branch if beneath else branch._here
+            branch = branch.children[name]
+        yield from branch if beneath else branch.here
 
     def match(self, names: Names, effort: Effort) -> Pattern | None:
         text = "".join(f"{name}/" for name in names)

@@ -65,5 +65,9 @@ class Comparison:
         return {"widened": self.widened, "changes": [change.to_dict() for change in self.changes]}
 
 
+def place_of(change: Change) -> Place | None:
+    return change._place
+
+
 def _listed(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items())

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from governed.errors import InputError
 from governed.formats.node import Place
 from governed.formats.text import inert, read_text
-from governed.review.diff.changes import Change
+from governed.review.diff.changes import Change, place_of
 from governed.review.gate.ruling import Ruling
 
 _SARIF_RULES = {
@@ -33,7 +33,8 @@ def as_text(rulings: Sequence[Ruling]) -> str:
 
 
 def change_as_text(effect: str, change: Change) -> str:
-    place = f" ({change._place})" if change._place else ""
+    written_at = place_of(change)
+    place = f" ({written_at})" if written_at else ""
     return f"  {effect:8} {inert(change.where + place)}\n           {inert(change.summary)}"
 
 
@@ -116,7 +117,7 @@ def _sarif_results(ruling: Ruling) -> Iterator[dict[str, Any]]:
     if ruling.stale:
         found.append(("stale", "error", Change("neutral", "hash", _SARIF_RULES["stale"])))
     for rule, level, change in found:
-        place = change._place or _in_manifest(ruling.file, change.where)
+        place = place_of(change) or _in_manifest(ruling.file, change.where)
         uri = quote(PurePath(os.path.relpath(place.file)).as_posix())
         message = re.sub(r"[\\\[\]]", r"\\\g<0>", inert(f"{ruling.agent}: {change.where}: {change.summary}"))
         yield {
