@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from governed import events
 from governed.agent import Agent, Result
 from governed.guard import Outcome
-from governed.guard.ticket import parse_arguments
+from governed.guard.validation import parse_arguments
 from governed.ledger import Ledger
 from governed.models import ScriptedModel, ToolCall
 from governed.runtime.approvals.broker import Approver

@@ -54,7 +54,7 @@ def load_agent(reference: str, profile: str | None = None) -> Agent[Any, Any]:
 
 def check_state(state: str | None, advice: str) -> None:
     """For a command that uses stored state. A mistyped folder must not look like an empty one."""
-    from governed.runtime.runtime import is_url
+    from governed.runtime.state.choosing import is_url
 
     if state and not is_url(state) and not os.path.isdir(state):
         raise InputError(f"{state} isn't a state folder", advice)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
+from governed.runtime.runtime import engine_of
 from governed_cli.agents import STATE, Command, check_state, json_option, state_option
 from governed_cli.output import note, print_json, say
 
@@ -34,7 +36,7 @@ def list_waiting(state: str | None, as_json: bool) -> None:
 
     requests = asyncio.run(waiting())
     if as_json:
-        print_json([request._to_data() for request in requests])
+        print_json([asdict(request) for request in requests])
     elif requests:
         say("\n\n".join(map(describe, requests)))
     elif state is None and not os.path.isdir(STATE):
@@ -87,6 +89,6 @@ async def _answer(
     if bool(by) == bool(key):
         raise click.UsageError("Give either --by or --key.")
     async with _runtime_on(state) as runtime:
-        request = await runtime._desk.find(call)
+        request = await engine_of(runtime).broker.find(call)
         answer = request.signed(approved, SigningKey.load(key), reason) if key else Approval(approved, by or "", reason)
         return await runtime.answer(call, answer)

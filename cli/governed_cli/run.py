@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from governed.agent.definition import compiled
 from governed.formats.text import decode
 from governed_cli.agents import agent_argument, load_agent, principal_option, read_principal, workspace_option
 from governed_cli.running import open_runtime, runtime_options, watch
@@ -36,7 +37,7 @@ def run(
     AGENT is a YAML file or module:attribute. INPUT is text, JSON for a typed agent, or - to read standard input.
     """
     loaded, who = load_agent(agent, profile), read_principal(principal)
-    value = loaded._input.parse(decode(sys.stdin.buffer.read(), "standard input") if text == "-" else text)
+    value = compiled(loaded).input.parse(decode(sys.stdin.buffer.read(), "standard input") if text == "-" else text)
     runtime = open_runtime(**options)
     watch(
         runtime,

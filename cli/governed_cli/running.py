@@ -8,13 +8,16 @@ import shlex
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 from click.core import ParameterSource
 
+from governed.agent.definition import compiled
 from governed.errors import GovernedError
 from governed.formats.text import inert
+from governed.models.messages import usage_to_data
 from governed_cli.agents import Command, json_option, state_option
 from governed_cli.ledgers import LEDGER, signing_key, signing_key_option
 from governed_cli.output import FINDING, FINE, INCOMPLETE, complain, note, print_json, say
@@ -81,9 +84,11 @@ def watch(runtime: Runtime, agent: Agent[Any, Any], start: Callable[[], Awaitabl
     with redirect_stdout(sys.stderr):  # a tool may print
         result = asyncio.run(conduct())
     progress.end_line()
-    output = agent._output.text(result.output) if result.status == "completed" else None
+    output = compiled(agent).output.text(result.output) if result.status == "completed" else None
     if as_json:
-        print_json(_as_data(result, json.loads(output) if output and agent._output.schema is not None else output))
+        print_json(
+            _as_data(result, json.loads(output) if output and compiled(agent).output.schema is not None else output)
+        )
     elif output is not None and not (sys.stdout.isatty() and progress.last_text == output):
         say(output)
     if result.error and click.get_current_context().find_root().params["debug"]:
@@ -92,8 +97,8 @@ def watch(runtime: Runtime, agent: Agent[Any, Any], start: Callable[[], Awaitabl
 
 
 def _as_data(result: Result[Any], output: Any) -> dict[str, Any]:
-    data = {"output": output, "status": result.status, "usage": result.usage._to_data(), "run_id": result.run_id}
-    waiting = [request._to_data() for request in result.approvals]
+    data = {"output": output, "status": result.status, "usage": usage_to_data(result.usage), "run_id": result.run_id}
+    waiting = [asdict(request) for request in result.approvals]
     return data | {"manifest": result.manifest, "reason": result.reason, "approvals": waiting}
 
 
@@ -122,7 +127,7 @@ def _how_to_approve(request: ApprovalRequest) -> str:
 
 def _as_given(*names: str) -> str:
     """Those of these options that stood on the command line, to type again."""
-    from governed.runtime.runtime import is_url
+    from governed.runtime.state.choosing import is_url
 
     context, words = click.get_current_context(), []
     for name in names:

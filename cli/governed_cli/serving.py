@@ -65,13 +65,14 @@ class Listening:
     ) -> None:
         from governed import Principal
         from governed.integrations.web.access import Access, read_principals
+        from governed.runtime.runtime import engine_of
 
         with needing("server", "Serving over HTTP"):
             from governed.integrations.web.hosting import listen, server_for
 
         if self._file:
             tokens = read_principals(self._file)
-            agent._definition.append(self._file)  # so that no tool can rewrite it
+            engine_of(runtime).workspaces.protect(self._file)
         else:
             made = Principal("user"), Principal("approver", {"approver": True})
             tokens = {secrets.token_hex(24): principal for principal in made}

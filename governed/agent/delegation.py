@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from governed.agent.definition import AnyAgent, compiled
 from governed.errors import ToolError

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from governed.errors import InputError
 from governed.formats.notes import Note, Signer, VerifierKey
 from governed.policy.arguments import spelled
-from governed.policy.layer import Layer, approval_seconds, approvals_of
 from governed.policy.principal import Principal
 
 
@@ -61,7 +60,7 @@ class ApprovalRequest:
 
 def note_of(approval: Approval) -> str:
     """The signed note, if a key gave the answer."""
-    return approval._note  # noqa: SLF001
+    return approval._note
 
 
 def check_answer(request: ApprovalRequest, approval: Approval) -> str:

@@ -70,7 +70,9 @@ class Execution:
         except (LedgerError, StateError):
             raise
         except Unanswered as error:
-            return failed("unknown", f"Unknown: the call was sent, and may or may not have taken effect. {error}"), False
+            return failed(
+                "unknown", f"Unknown: the call was sent, and may or may not have taken effect. {error}"
+            ), False
         except HandedBack:
             return failed("paused", "Paused: the tool handed control back to its framework."), True
         except (Exception, SystemExit) as error:

@@ -59,7 +59,9 @@ def failed(status: Status, text: str, error_class: str | None = None) -> ToolRes
 
 def outcome_of(call_id: str, tool: str, decision: Decision, seq: int, result: ToolResult) -> Outcome:
     verdict, rule, reason = decision.verdict, decision.rule, decision.reason
-    return Outcome(call_id, tool, verdict, rule, reason, result.status, result.output, result.text, decision.advice, seq)
+    return Outcome(
+        call_id, tool, verdict, rule, reason, result.status, result.output, result.text, decision.advice, seq
+    )
 
 
 def text_with_request(outcome: Outcome) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
@@ -14,11 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from governed import limits
 from governed.formats import strict_json
-from governed.guard.interceptors import Substitute
-from governed.guard.outcome import Outcome
 from governed.policy.decide import DENY, Decision
-from governed.policy.facts import CallFacts
-from governed.policy.rules import Rules
 from governed.tools.executor import Executor
 from governed.tools.signature import InvalidArguments
 

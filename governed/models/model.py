@@ -112,13 +112,13 @@ async def attempt(model: Model, request: Request) -> Reply:
 
 
 def code_of(model: Model) -> Iterable[object]:
-    return model._code()  # noqa: SLF001
+    return model._code()
 
 
 def send_by(request: Request, connections: Connections, *, needs_usage: bool) -> list[Attempt]:
     """Ready a request for one step of a run. Gives the list in which each attempt at it will be noted."""
     attempts: list[Attempt] = []
-    request._connections, request._needs_usage, request._attempts = connections, needs_usage, attempts  # noqa: SLF001
+    request._connections, request._needs_usage, request._attempts = connections, needs_usage, attempts
     return attempts
 
 

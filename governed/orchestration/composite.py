@@ -10,9 +10,9 @@ from typing import Any, TypedDict
 
 from governed.agent import Agent, Budget, Skill
 from governed.agent.compile.inputs import Policies
+from governed.agent.definition import SkillDefinition, Strategy, compiled
 from governed.agent.loop.seam import AgentRun, Origin
 from governed.agent.result import Pause, propagate
-from governed.agent.definition import SkillDefinition, Strategy, compiled
 from governed.agent.typed import assignable, type_name
 from governed.errors import BuildError, suggest
 from governed.formats.canonical import digest

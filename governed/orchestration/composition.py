@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from governed.ledger.records import RunHandoff
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,20 +9,23 @@ from types import GenericAlias
 from typing import Any, Generic, TypeVar, Union, Unpack, cast, overload
 
 from governed.agent import Agent
+from governed.agent.definition import compiled
 from governed.agent.functions import Function
 from governed.agent.result import Stop
 from governed.agent.typed import assignable, type_name
 from governed.errors import BuildError, InputError
 from governed.guard.interceptors import name_of
+from governed.ledger.records import RunHandoff
 from governed.memory.memory import at_least
-from governed.agent.definition import compiled
-from governed.orchestration.composite import (input_type, output_type, 
+from governed.orchestration.composite import (
     Composite,
     CompositionOptions,
     Member,
     Members,
     check_members,
     check_takes,
+    input_type,
+    output_type,
     shared_input,
 )
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from governed.agent.definition import SkillDefinition
 from governed.agent.loop.seam import AgentRun
-from governed.guard.interceptors import Substitute
 from governed.memory.compression import Compression, compress
 from governed.models.messages import Message
 from governed.models.model import Model, Request

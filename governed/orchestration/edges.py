@@ -34,7 +34,7 @@ class Edge:
 
 
 def arrow_of(edge: Edge) -> Arrow:
-    return edge._arrow  # noqa: SLF001
+    return edge._arrow
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,19 +12,19 @@ from typing_extensions import TypeForm, TypeVar
 
 from governed.agent import Agent, Skill
 from governed.agent.compile.inputs import Policies
+from governed.agent.definition import AgentDefinition, SkillDefinition, Strategy
 from governed.agent.loop.instructions import Instructions
 from governed.agent.loop.seam import AgentRun
 from governed.agent.result import Stop
 from governed.agent.skills.skill import check_fit
 from governed.agent.typed import Typed
-from governed.agent.definition import AgentDefinition, SkillDefinition, Strategy
 from governed.errors import BuildError, InputError
 from governed.memory.memory import at_least
 from governed.models.model import Model
 from governed.orchestration.dialogue import Dialogue
 from governed.orchestration.edges import FINISH, START, Arrow, Edge, arrow_of
 from governed.orchestration.nodes import Node, NodeDefinition, definition_of_node
-from governed.orchestration.steps import Stepped, StepProgress
+from governed.orchestration.steps import StepProgress
 
 In = TypeVar("In", default=str, contravariant=True)
 Out = TypeVar("Out", default=str, covariant=True)

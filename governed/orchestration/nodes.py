@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar, overload
 
 from governed.agent.compile.inputs import check_name
+from governed.agent.definition import SkillDefinition
 from governed.agent.functions import Function
 from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.memory.compression import Compression, WholeHistory
 from governed.models.messages import Message
 from governed.orchestration.steps import StepContext, StepInHand, StepProgress
-from governed.agent.definition import SkillDefinition
 
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)
@@ -46,7 +46,7 @@ class Node(Generic[In, Out]):
 
 
 def definition_of_node(node: Node[Any, Any]) -> NodeDefinition:
-    return node._node  # noqa: SLF001
+    return node._node
 
 
 class PlainNode(Node[Any, Any]):

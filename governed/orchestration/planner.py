@@ -13,10 +13,8 @@ from msgspec import Struct, structs
 from typing_extensions import TypeForm
 
 from governed.agent import Agent, Skill
-from governed.agent.definition import AgentDefinition, SkillDefinition, Strategy
-from governed.ledger.records import RunPlanned
-from governed.tools.signature import InvalidArguments
 from governed.agent.compile.inputs import Policies
+from governed.agent.definition import AgentDefinition, SkillDefinition, Strategy
 from governed.agent.functions import Function
 from governed.agent.loop.instructions import Instructions
 from governed.agent.loop.seam import AgentRun
@@ -26,12 +24,14 @@ from governed.agent.typed import Typed
 from governed.errors import BuildError
 from governed.formats.canonical import exact
 from governed.guard.preview import preview
+from governed.ledger.records import RunPlanned
 from governed.memory.memory import at_least
 from governed.models.model import Model
 from governed.orchestration.dialogue import Dialogue
 from governed.orchestration.search import Action, Goal, Problem, S, cost_of
 from governed.orchestration.steps import StepContext, StepInHand, StepProgress
 from governed.policy.verdict import Verdict
+from governed.tools.signature import InvalidArguments
 from governed.tools.threads import in_thread
 
 _WHY = {
@@ -195,7 +195,9 @@ class _Pursuit:
         call, shared = action.call(self._states.parse(key)), self._run.scope.shared
         rules = self._run.scope.rules(self._skill.name, call.name)
         try:
-            decision = preview(rules, self._skill.tools, call.arguments, shared.workspace, shared.principal, shared.tally)
+            decision = preview(
+                rules, self._skill.tools, call.arguments, shared.workspace, shared.principal, shared.tally
+            )
         except InvalidArguments:
             return True
         return decision.verdict is Verdict.DENY

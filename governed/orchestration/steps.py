@@ -55,7 +55,9 @@ class StepProgress:
                 state = json.dumps(self.state)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{name} left a value in ctx.state that isn't JSON data: {error}") from None
-            return msgspec.to_builtins(StepCheckpoint(output.text(value), output.member(value), state, step.had_effects))
+            return msgspec.to_builtins(
+                StepCheckpoint(output.text(value), output.member(value), state, step.had_effects)
+            )
 
         self.steps += 1
         stored = await self.dialogue.run.effects.once(f"step {self.steps}: {name}", checkpoint)

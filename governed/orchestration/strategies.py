@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any, TypedDict, Unpack
 
 from governed.agent.compile.inputs import Policies
+from governed.agent.definition import SkillDefinition
 from governed.agent.loop.instructions import Instructions
 from governed.memory.memory import at_least
 from governed.models.messages import Message
 from governed.models.model import Model
 from governed.orchestration.edges import FINISH, START, edge, on_tool_call, text_of
 from governed.orchestration.graph import Graph
-from governed.orchestration.nodes import step, ask_model, run_tools, send_results
+from governed.orchestration.nodes import ask_model, run_tools, send_results, step
 from governed.orchestration.steps import StepProgress
-from governed.agent.definition import SkillDefinition
 
 _THINK = "Think about the task and about what you have learnt so far, and say what to do next."
 _ACT = "Go on: call a tool, or give the final answer."

@@ -4,23 +4,37 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec.structs import replace
 
 from governed.formats.node import DocumentNode
 from governed.policy.examples import Example, read_examples
 from governed.policy.policy_file import Data, Places, read_policy
+from governed.policy.policy_spec import PolicySpec, as_data
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenPolicy:
+    """A policy's normal form, and what no manifest holds."""
+
+    spec: PolicySpec
+    places: Places = field(compare=False, repr=False)
+    file: str | None = field(default=None, compare=False, repr=False)
+    examples: tuple[Example, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def data(self) -> Data:
+        """As a manifest stores it."""
+        return as_data(self.spec)
 
 
 @dataclass(frozen=True, slots=True)
 class Policy:
     """What may be done. No path, host, variable or command is granted unless it stands here."""
 
-    _data: Data
-    _places: Places = field(compare=False, repr=False)
-    _file: str | None = field(default=None, compare=False, repr=False)
-    _examples: tuple[Example, ...] = field(default=(), compare=False, repr=False)
+    _written: WrittenPolicy
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Policy:
@@ -29,31 +43,41 @@ class Policy:
 
         node = document.load(file)
         node.require_version("policy")
-        return cls._from_node(node, os.path.abspath(file))
+        return cls(_read(node, os.path.abspath(file)))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Policy:
         """Read the same keys from Python data."""
-        return cls._from_node(DocumentNode.of(data, "policy"))
+        return cls(_read(DocumentNode.of(data, "policy")))
 
     def to_dict(self) -> dict[str, Any]:
         """The normal form, which `from_dict` reads back."""
-        return {"version": 1, **deepcopy(self._data)}
-
-    @classmethod
-    def _from_node(cls, node: DocumentNode, file: str | None = None) -> Policy:
-        if "version" in node.mapping():
-            node.require_version("policy")
-        data, places = read_policy(node, ("version", "$schema", "examples"))
-        return cls(data, places, file, read_examples(node))
+        return {"version": 1, **self._written.data}
 
 
-def granting(data: Data) -> Data:
+def written(policy: Policy) -> WrittenPolicy:
+    return policy._written
+
+
+def policy_from_node(node: DocumentNode) -> Policy:
+    """For a policy that stands inside another document."""
+    return Policy(_read(node))
+
+
+def _read(node: DocumentNode, file: str | None = None) -> WrittenPolicy:
+    if "version" in node.mapping():
+        node.require_version("policy")
+    spec, places = read_policy(node, ("version", "$schema", "examples"))
+    return WrittenPolicy(spec, places, file, read_examples(node))
+
+
+def granting(spec: PolicySpec) -> PolicySpec:
     """The first layer spells out what it leaves ungranted, so that every stored layer reads the same way."""
-    return {
-        "environment": [],
-        "commands": [],
-        **data,
-        "filesystem": {"read": [], "write": [], **data.get("filesystem", {})},
-        "network": {"allow": [], **data.get("network", {})},
-    }
+    files, network = spec.filesystem, spec.network
+    return replace(
+        spec,
+        filesystem=replace(files, read=files.read or [], write=files.write or []),
+        network=replace(network, allow=network.allow or []),
+        environment=spec.environment or [],
+        commands=spec.commands or [],
+    )

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Generator
 from typing import Any, Generic
 
 from governed.agent.result import Out, Result
-from governed.agent.run_events import Event
 
 
 class Handle(Generic[Out]):
@@ -43,4 +41,4 @@ class Handle(Generic[Out]):
 
 
 def when_done(handle: Handle[Any], callback: Callable[[], None]) -> None:
-    handle._task.add_done_callback(lambda _: callback())  # noqa: SLF001
+    handle._task.add_done_callback(lambda _: callback())

@@ -5,12 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from governed import limits
-from governed.tools.context import Context
-from governed.tools.declaring import Tool
-from governed.tools.markers import Argv
 
 if TYPE_CHECKING:
     from governed.sandbox.process import Sandbox
@@ -62,5 +59,3 @@ async def _drain(pipe: asyncio.StreamReader, stream: CapturedPipe) -> None:
         stream.size += len(chunk)
         if stream.size > limits.SANDBOX_OUTPUT_BYTES:
             raise _Flood
-
-

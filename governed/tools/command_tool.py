@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from governed import limits
 from governed.tools.child_process import run_program
 from governed.tools.context import Context, permit_of
 from governed.tools.declaring import Tool
 from governed.tools.markers import Argv
+
 
 class _RunCommand(Tool):
     name = "run_command"

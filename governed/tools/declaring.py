@@ -9,18 +9,18 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from types import MethodType
-from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from governed.errors import BuildError
 from governed.formats.canonical import digest, exact
 from governed.models.model import ToolSchema
 from governed.policy.policy import Policy
-from governed.policy.policy_file import EFFECTS
+from governed.policy.policy_spec import EFFECTS
 from governed.policy.shape import Shape
+from governed.policy.tool_spec import Enforcement, ToolSpec
 from governed.tools import schema
 from governed.tools.context import Context, permit_of
 from governed.tools.defaults import has_factories
-from governed.policy.tool_spec import Enforcement, ToolSpec
 from governed.tools.executor import Executor, ToolServer
 from governed.tools.signature import Signature, calling_scope
 from governed.tools.threads import in_thread, is_async, settled
@@ -172,7 +172,7 @@ AnyTool = TypeVar("AnyTool", bound=Tool)
 
 def executor_of(tool: Tool) -> Executor:
     """As the tool's attributes stand now."""
-    return tool._executor()  # noqa: SLF001
+    return tool._executor()
 
 
 def copy_with(tool: AnyTool, **attributes: Any) -> AnyTool:

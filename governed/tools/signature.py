@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, NotRequired, cast, get_origin, get_type_hints

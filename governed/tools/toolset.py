@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 
 from governed.errors import BuildError, suggest
-from governed.tools.context import Context
 from governed.tools.built_in import BUILT_IN
+from governed.tools.context import Context
 from governed.tools.declaring import Tool, copy_with, executor_of, only_when
 from governed.tools.executor import check_same
 from governed.tools.threads import is_async

@@ -11,7 +11,7 @@ from governed.formats import strict_json
 from governed.models.http.connections import trusted_roots
 from governed.policy.hosts import is_public, resolve_host
 from governed.policy.network import PORTS
-from governed.tools.context import Context, permit_of, Permit
+from governed.tools.context import Context, Permit, permit_of
 from governed.tools.declaring import tool
 from governed.tools.markers import HttpMethod, Url
 from governed.tools.opening import READ_BYTES

@@ -1,6 +1,7 @@
 import pytest
 
 from governed import Agent, Budget, BuildError, Skill
+from governed.agent.definition import compiled
 from tests.kit import write
 
 AGENT = """
@@ -32,14 +33,16 @@ def test_a_file_and_python_give_the_same_manifest():
         instructions="Answer tickets.",
         policy=[POLICY, {"filesystem": {"deny": [".env"]}}],
         budget=Budget(max_steps=5),
-        skills=[Skill("answer", description="Answer one ticket", tools=[loaded._tools["refund"], "read_file"])],
+        skills=[
+            Skill("answer", description="Answer one ticket", tools=[compiled(loaded).tools["refund"], "read_file"])
+        ],
     )
     assert loaded.manifest().to_json() == built.manifest().to_json()
 
 
 def test_two_agents_each_get_their_own_tools_module():
     agents = [Agent.load(project(name, name)) for name in ("one", "two")]
-    assert [agent._tools["refund"]._schema.description for agent in agents] == ["one", "two"]
+    assert [compiled(agent).tools["refund"]._schema.description for agent in agents] == ["one", "two"]
 
 
 def test_a_profile_replaces_keys_and_has_a_manifest_of_its_own():

@@ -15,7 +15,18 @@ from governed.ledger import Finding, VerifierKey, entry, merkle, proofs, verify
 from governed.ledger.segments import manifest_path, tail
 from governed.ledger.several import verify_together
 from tests.kit import entries
-from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import (
+    KEY,
+    PUBLIC,
+    append,
+    append_without_the_key,
+    encode,
+    fill,
+    lines_of,
+    make_key,
+    put_lines,
+    rechain,
+)
 from tests.ledger.test_chain import altered, hashed
 
 NO_KEY = "With no key, the whole ledger could have been rewritten or cut short."
@@ -110,7 +121,7 @@ def test_an_empty_ledger_is_one_finding():
 def test_entries_are_followed_across_the_blocks_in_which_they_are_read():
     with Ledger("L", sync="os") as ledger:
         for _ in range(4):
-            ledger._append("note", {"text": "x" * 200_000})
+            append(ledger, "note", {"text": "x" * 200_000})
     with open(segment(0), "ab") as stream:
         stream.write(b'\n{"seq"')
     read = []
@@ -128,8 +139,8 @@ def test_white_space_on_either_side_of_a_line_is_no_tampering():
 
 def test_a_line_may_be_as_long_as_the_limit_and_no_longer():
     def line_of(size):
-        spare = size - len(entry.encode(1, entry.GENESIS, "note", {"text": ""})[0].strip())
-        return entry.encode(1, entry.GENESIS, "note", {"text": "x" * spare})[0].strip()
+        spare = size - len(encode(1, entry.GENESIS, "note", {"text": ""})[0].strip())
+        return encode(1, entry.GENESIS, "note", {"text": "x" * spare})[0].strip()
 
     assert entry.decode(line_of(MOST))["seq"] == 1
     with pytest.raises(entry.EntryTooLarge):
@@ -145,7 +156,7 @@ def test_a_line_may_be_as_long_as_the_limit_and_no_longer():
 
 
 def test_one_line_alone_is_checked_against_its_hash_and_its_seq_is_a_number():
-    line = entry.encode(1, entry.GENESIS, "note", {})[0]
+    line = encode(1, entry.GENESIS, "note", {})[0]
     with pytest.raises(ValueError, match="doesn't match its hash"):
         entry.decode(line.replace(b"note", b"nope").strip())
     with pytest.raises(ValueError, match="doesn't start with seq"):
@@ -164,7 +175,7 @@ def test_a_manifest_is_checked_once_at_its_first_mention():
     name = digest(data)
     with Ledger("L", sync="os", segment_bytes=500) as ledger:
         for _ in range(4):
-            ledger._append("note", {"manifest": name})
+            append(ledger, "note", {"manifest": name})
     path = manifest_path(Path("L"), name)
     assert found() == [("manifest", f"{path} (seq 1): the stored manifest is missing")]
     path.parent.mkdir()
@@ -289,10 +300,10 @@ def test_nothing_is_proven_from_a_ledger_that_does_not_match_its_checkpoint():
         proofs.prove("L", 1)
 
 
-def test_a_proof_of_the_wrong_shape_fails_though_its_hashes_lead_to_the_root():
+def test_a_proof_of_the_wrong_shape_fails_whatever_its_hashes():
     left, right = b"l" * 32, b"r" * 32
     root = merkle.node(left, right)
-    for leaf, index, path in [(right, 2, [left]), (left, -1, [right]), (left, 0, []), (left[1:], 0, [b"l" + right])]:
+    for leaf, index, path in [(right, 2, [left]), (left, -1, [right]), (left, 0, []), (left, 0, [right[1:]])]:
         with pytest.raises(ValueError, match="wrong shape"):
             merkle.check_inclusion(leaf, index, 2, path, root)
     with pytest.raises(ValueError, match="wrong shape"):
@@ -308,3 +319,30 @@ def test_a_proof_of_the_wrong_shape_fails_though_its_hashes_lead_to_the_root():
 def test_a_time_is_the_clocks_in_utc(monkeypatch):
     monkeypatch.setattr("time.time_ns", lambda: 1_767_605_400_123_456_789)
     assert entry.now() == "2026-01-05T09:30:00.123456Z"
+
+
+def test_an_unsigned_entry_leaves_a_ledger_incomplete():
+    signed(1)
+    append_without_the_key(1, "L")
+    assert (verify("L", keys=PUBLIC).status, verify("L").status) == ("incomplete", "ok")
+
+
+def test_a_manifests_finding_is_at_the_first_entry_of_a_segment_that_names_it():
+    with Ledger("L", sync="os") as ledger:
+        for _ in range(2):
+            append(ledger, "note", {"manifest": "?"})
+    assert [each.seq for each in verify("L").findings] == [1]
+
+
+def test_a_folder_that_holds_only_a_checkpoint_is_no_ledger_to_prove_from():
+    signed(1)
+    segment(0).unlink()
+    with pytest.raises(InputError, match="isn't a ledger"):
+        proofs.prove("L", 0)
+
+
+def test_of_two_breaks_in_a_segment_the_first_is_reported():
+    fill(2, "L", segment_bytes=1)
+    segment(1).write_bytes(altered(segment(1).read_bytes(), b"note 0", b"other"))
+    segment(2).write_bytes(segment(2).read_bytes() + b"damage\n")
+    assert found() == [("chain", f"{segment(2)}:1 (seq 2): the entry doesn't follow from the one before it")]

@@ -3,6 +3,7 @@
 import pytest
 
 from governed import Agent, Budget, Runtime, ScriptedModel, ToolCall, events, tool
+from governed.models.messages import usage_to_data
 from governed.runtime import Quota
 from tests.kit import entries, run
 from tests.models.streams import USAGE, Said, chat_chunk, model_at, provider
@@ -28,7 +29,7 @@ async def test_each_step_has_its_usage_and_a_run_has_its_childrens_too():
     result = seen[-1].result
     steps = [each for each in seen if isinstance(each, events.StepFinished) and each.run_id != result.run_id]
     assert [step.reply.usage for step in steps] == [USAGE, USAGE] and result.usage == USAGE + USAGE
-    assert entries("run.finished")[-1]["usage"] == result.usage._to_data()
+    assert entries("run.finished")[-1]["usage"] == usage_to_data(result.usage)
 
 
 @pytest.mark.parametrize("spender", ["itself", "its child"])

@@ -12,7 +12,7 @@ import pytest
 from governed import Agent, Approval, Ledger, Principal, Proceed, Runtime, ScriptedModel, ToolCall, tool
 from governed.audit import audit
 from governed.errors import StateError
-from governed.runtime.runtime import open_store
+from governed.runtime.state.choosing import open_store
 from governed.runtime.state.postgres import migrations
 from tests.kit import entries, governed, write
 from tests.real.cluster_servers import ENCODED, PASSWORD, Postgres, running

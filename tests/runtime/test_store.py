@@ -11,7 +11,7 @@ from governed.audit import audit
 from governed.errors import InputError, RefusedError
 from governed.guard import ApprovalRequest
 from governed.models import Message
-from governed.runtime.runtime import open_store
+from governed.runtime.state.choosing import open_store
 from governed.runtime.state.store import Turn
 from tests.kit import cli
 

@@ -3,9 +3,9 @@
 import pytest
 
 from governed import Policy
-from governed.policy.gather import site_at
+from governed.policy.gather import workspace_at
 from governed.policy.layer import Layer
-from governed.policy.policy import granting
+from governed.policy.policy import granting, written
 from governed.sandbox.machine import NotStarted
 from governed.sandbox.process import Sandbox, start
 from governed.sandbox.settings import terms_of
@@ -13,8 +13,8 @@ from tests.kit import write
 
 
 def sandbox(policy, settings=None):
-    layers = (Layer("policy", granting(Policy.from_dict(policy)._data)),)
-    return Sandbox(layers, site_at("."), terms_of(settings or {}))
+    layers = (Layer("policy", granting(written(Policy.from_dict(policy)).spec)),)
+    return Sandbox(layers, workspace_at("."), terms_of(settings or {}))
 
 
 async def test_a_long_lived_program_talks_over_pipes_and_reads_only_what_is_granted():

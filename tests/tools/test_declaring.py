@@ -6,6 +6,7 @@ from pydantic import AnyUrl, BaseModel, Field
 
 import governed
 from governed import Agent, BuildError, ReadPath, ScriptedModel, Tool, ToolCall, ToolSet, WritePath, tool
+from governed.tools.declaring import executor_of
 from tests.kit import call
 
 
@@ -32,7 +33,7 @@ def perform(steps: list[Annotated[Copy | Wait, Field(discriminator="kind")]], dr
 
 
 def test_a_schema_comes_from_annotations_and_the_docstring():
-    schema = perform._schema
+    schema = executor_of(perform).schema
     assert schema.description == "Carry out some steps."
     assert schema.parameters["required"] == ["steps"]
     steps = schema.parameters["properties"]["steps"]
@@ -117,7 +118,7 @@ async def test_methods_and_classes_are_tools():
     assert (await call(counter.add, {"amount": 5})).output == counter.add(0) == 15
     assert (await call(counter.show)).text == '{"total":15}'
     assert (await call(Shout(), {"text": "hi"})).output == "HI"
-    assert Shout()._schema.description == "Say it louder."
+    assert executor_of(Shout()).schema.description == "Say it louder."
 
 
 def test_tool_sets_combine_select_and_refuse_twins():

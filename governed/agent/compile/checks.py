@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 from governed.errors import BuildError, suggest
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import USER, name_matches
 from governed.policy.layer import Layer
+from governed.policy.policy_spec import ToolRuleSpec
 from governed.policy.shape import Names, shape_of
 
 Specs = list[tuple[str, Mapping[str, Any]]]
@@ -16,45 +18,38 @@ Specs = list[tuple[str, Mapping[str, Any]]]
 
 def check_rules(manifest: Manifest) -> None:
     """A layer also holds for the agent's children, so it may name their tools and labels."""
-    tools = [item for each in manifest._walk() for item in each._data["tools"].items()]
-    labels = {name for each in manifest._walk() for layer in _all_layers(each) for name in layer.data.get("labels", {})}
-    for layer in _all_layers(manifest):
-        for name, rule in layer.data.get("tools", {}).items():
-            _check_tool_rule(layer, f"tools.{name}", rule, _matching(layer, f"tools.{name}", name, tools), tools)
-        for label, sources in layer.data.get("labels", {}).items():
-            for name in sources.get("tools", ()):
+    tools = [item for each in walk(manifest) for item in rulebook_of(each).data["tools"].items()]
+    labels = {name for each in walk(manifest) for layer in rulebook_of(each).all_layers() for name in layer.data.labels}
+    for layer in rulebook_of(manifest).all_layers():
+        for name, tool_rule in layer.data.tools.items():
+            _check_tool_rule(layer, f"tools.{name}", tool_rule, _matching(layer, f"tools.{name}", name, tools), tools)
+        for label, sources in layer.data.labels.items():
+            for name in sources.tools or ():
                 _matching(layer, f"labels.{label}.tools {name}", name, tools)
-        for flow in layer.data.get("flows", ()):
-            rule = f"flows.{flow['after']}"
-            if flow["after"] not in labels:
-                _fail(layer, rule, f"no label is named `{flow['after']}`", suggest(flow["after"], labels))
-            for name in flow.get("tools", ()):
+        for flow in layer.data.flows:
+            rule = f"flows.{flow.after}"
+            if flow.after not in labels:
+                _fail(layer, rule, f"no label is named `{flow.after}`", suggest(flow.after, labels))
+            for name in flow.tools or ():
                 _matching(layer, f"{rule} {name}", name, tools)
-        if "keys" in layer.data.get("approvals", {}) and layer.name != "policy[0]":
+        if layer.data.approvals.keys is not None and layer.name != "policy[0]":
             _fail(layer, "approvals.keys", "only the granting policy may list keys", "A narrowing layer can't add one.")
 
 
 def check_marks(manifest: Manifest, foreign: Collection[str]) -> None:
     """No grant applies to an unmarked argument, however much it looks as if one did."""
-    for skill, spec in manifest._data["skills"].items():
+    for skill, spec in rulebook_of(manifest).data["skills"].items():
         for tool in (name for name in spec["tools"] if name in foreign):
             from governed.review.lint.lookalikes import (
                 unmarked,  # most agents have no such tool, and needn't load the gate
             )
 
-            rules = manifest._rules(skill, tool)
+            rules = rulebook_of(manifest).rules(skill, tool)
             for name, kind in () if rules.denials else unmarked(rules):
                 mark, others = ("url", "text") if kind == "url" else ("read_path", "write_path or text")
                 rule = f"tools: {{{tool}: {{arguments: {{{name}: {{is: {mark}}}}}}}}}"
                 message = f"the argument `{name}` of {tool} looks like a {kind.replace('url', 'URL')}, and has no mark"
                 raise BuildError(message, f"Add `{rule}` to the policy; or {others}, if that is what it is.")
-
-
-def _all_layers(manifest: Manifest) -> Iterator[Layer]:
-    yield from manifest._layers()
-    for section in ("skills", "tools"):
-        for name, owner in manifest._data[section].items():
-            yield from manifest._compile(f"{section}.{name}.policy", owner)
 
 
 def _matching(layer: Layer, rule: str, pattern: str, tools: Specs) -> Specs:
@@ -64,20 +59,20 @@ def _matching(layer: Layer, rule: str, pattern: str, tools: Specs) -> Specs:
     return found
 
 
-def _check_tool_rule(layer: Layer, where: str, rule: Mapping[str, Any], matched: Specs, tools: Specs) -> None:
+def _check_tool_rule(layer: Layer, where: str, rule: ToolRuleSpec, matched: Specs, tools: Specs) -> None:
     fields = Names(tuple(option for _, spec in matched for option in shape_of(spec["parameters"])))
-    named = {f"{where}.arguments.{name}": name for name in rule.get("arguments", {})}
-    named |= {f"{where}.record {name}": name for name in rule.get("record", ())}
+    named = {f"{where}.arguments.{name}": name for name in (rule.arguments or {})}
+    named |= {f"{where}.record {name}": name for name in rule.record or ()}
     for place, name in named.items():
         if matched and "*" not in name and not fields.has(name):
             _fail(layer, place, f"{where.partition('.')[2]} has no argument `{name}`", suggest(name, fields.all))
     sources = {USER, *(name for name, _ in tools)}
-    for name, constraints in rule.get("arguments", {}).items():
+    for name, constraints in (rule.arguments or {}).items():
         place = f"{where}.arguments.{name}"
         for constraint in constraints:
-            for source in set(constraint.get("from", ())) - sources:
+            for source in set(constraint.from_ or ()) - sources:
                 _fail(layer, f"{place}.from", f"`{source}` is neither `user` nor a tool", suggest(source, sources))
-            if "text" in constraint.get("is", ()) and any(name in spec["resources"] for _, spec in matched):
+            if "text" in (constraint.is_ or ()) and any(name in spec["resources"] for _, spec in matched):
                 _fail(layer, f"{place}.is", f"`{name}` is declared as a path or URL, and a policy can't undo that")
 
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 from unicodedata import normalize
 
 from governed.errors import BuildError
-from governed.policy.policy import Policy, granting
-from governed.policy.policy_file import Data, Places
-from governed.sandbox.settings import enforcement_of, terms_of
+from governed.policy.policy import Policy
 
 OnePolicy = Policy | Mapping[str, Any] | str | os.PathLike[str]
 Policies = OnePolicy | Sequence[OnePolicy] | None
@@ -38,5 +36,3 @@ def policies_of(given: Policies) -> tuple[Policy, ...]:
     if not isinstance(given, Sequence):
         raise BuildError(f"a policy must be a Policy, a mapping, a file or a list of them, not {type(given).__name__}")
     return tuple(policy for each in given for policy in policies_of(each))
-
-

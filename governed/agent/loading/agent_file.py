@@ -25,9 +25,9 @@ from governed.models.providers.model_key import read_model
 from governed.policy.arguments import name_matches
 from governed.policy.policy import Policy, policy_from_node
 from governed.sandbox.settings import read_settings
+from governed.tools.built_in import BUILT_IN
 from governed.tools.declaring import Tool
 from governed.tools.toolset import ToolSet
-from governed.tools.built_in import BUILT_IN
 
 Readers = dict[str, Callable[[DocumentNode], Any]]
 Built = TypeVar("Built")

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from governed.agent.loop.converse import intercept
-from governed.agent.loop.seam import AgentRun
-from governed.guard.interceptors import Answer, ProceedWith, Substitute
-from governed.models.messages import Message
+from governed.guard.interceptors import Answer
 from governed.tools.context import Context
 
 

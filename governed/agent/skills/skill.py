@@ -68,7 +68,7 @@ class Skill:
 
 
 def definition_of(skill: Skill) -> SkillDefinition:
-    return skill._definition  # noqa: SLF001
+    return skill._definition
 
 
 def children_of(declared: Iterable[object]) -> tuple[CompiledAgent, ...]:

@@ -12,6 +12,7 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import Message, TaskState
 
 from governed.agent import Result
+from governed.agent.definition import compiled
 from governed.agent.run_events import Ended, TextDelta
 from governed.errors import InputError, RefusedError
 from governed.integrations.web.service import Service, reason_of
@@ -67,7 +68,7 @@ class Executor(AgentExecutor):
         raise RefusedError("the run ended before it had started")
 
     def _input(self, context: RequestContext, message: Message) -> Any:
-        typed, data = self._service.agent._input, get_data_parts(message.parts)
+        typed, data = compiled(self._service.agent).input, get_data_parts(message.parts)
         if typed.schema is not None and len(data) == len(message.parts) == 1:
             return data[0]
         if not all(part.HasField("text") for part in message.parts):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from governed.agent.loading.agent_file import Reader, placed
 from governed.formats.node import DocumentNode
@@ -11,9 +11,6 @@ from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoin
 from governed.integrations.extras import needing
 from governed.tools.context import Context, permit_of
 from governed.tools.declaring import Tool
-
-if TYPE_CHECKING:
-    from governed.guard.execution import Execution
 
 
 class RemoteAgent(Tool):
@@ -47,10 +44,9 @@ class RemoteAgent(Tool):
         with needing("a2a", f"The remote agent {self.name}"):
             from governed.integrations.a2a.conversation import RemoteConversation
 
-        execution = cast("Execution", permit_of(ctx))
-        scope = execution._scope
-        conversation = scope.held.setdefault(self, RemoteConversation(self.name, self._endpoint, scope.proxy))
-        return await cast(RemoteConversation, conversation).send(message, float(execution.rules.spec["timeout"]))
+        permit = permit_of(ctx)
+        conversation = permit.held.setdefault(self, RemoteConversation(self.name, self._endpoint, permit.proxy))
+        return await cast(RemoteConversation, conversation).send(message, float(permit.rules.spec.timeout or 0))
 
     def _enforcement(self) -> dict[str, str]:
         return {"files": "remote", "network": "remote"}

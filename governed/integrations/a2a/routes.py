@@ -20,6 +20,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from governed.agent import Agent
+from governed.agent.definition import compiled
 from governed.integrations.a2a.executor import Executor
 from governed.integrations.web.access import Access
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
@@ -43,7 +44,7 @@ def app_for(service: Service, access: Access) -> ASGIApp:
 def _card(agent: Agent[Any, Any], url: str) -> types.AgentCard:
     skills = [
         types.AgentSkill(id=name, name=name, description=skill.description or agent.name, tags=[name])
-        for name, skill in agent._routes.items()
+        for name, skill in compiled(agent).routes.items()
     ]
     bearer = types.SecurityScheme(http_auth_security_scheme=types.HTTPAuthSecurityScheme(scheme="bearer"))
     return types.AgentCard(
@@ -54,8 +55,8 @@ def _card(agent: Agent[Any, Any], url: str) -> types.AgentCard:
             types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=each) for each in ("1.0", "0.3")
         ],
         capabilities=types.AgentCapabilities(streaming=True),
-        default_input_modes=["text/plain", *(["application/json"] if agent._input.schema else ())],
-        default_output_modes=["application/json" if agent._output.schema else "text/plain"],
+        default_input_modes=["text/plain", *(["application/json"] if compiled(agent).input.schema else ())],
+        default_output_modes=["application/json" if compiled(agent).output.schema else "text/plain"],
         skills=skills,
         security_schemes={"token": bearer},
         security_requirements=[types.SecurityRequirement(schemes={"token": types.StringList()})],

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from governed.agent.definition import CompiledAgent
-from governed.runtime.engine.engine import Engine, RunOptions
-from governed.runtime.engine.runner import ended_row
-from governed.runtime.state.rows import Row
-
 import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from governed.agent import Agent, Result
+from governed.agent import Result
+from governed.agent.definition import CompiledAgent
 from governed.errors import GovernedError, LedgerError
 from governed.integrations.cluster.effect_gate import EffectGate, Gated
 from governed.integrations.cluster.jobs import Job, Jobs
 from governed.integrations.cluster.workflows import Progress
+from governed.runtime.engine.engine import Engine, RunOptions
 from governed.runtime.engine.root import RootRun
+from governed.runtime.engine.runner import ended_row
 from governed.runtime.state.journal_state import JournalState
 from governed.runtime.state.postgres.journals import PostgresJournal
+from governed.runtime.state.rows import Row
 from governed.runtime.state.store import Unavailable
 
 

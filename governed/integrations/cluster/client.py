@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from temporalio.client import Client
 
 from governed.agent import Agent, Result
+from governed.agent.definition import compiled
 from governed.errors import StateError
 from governed.guard import Approval, ApprovalRequest
 from governed.integrations.cluster.jobs import Jobs, read_result
@@ -19,7 +20,6 @@ from governed.runtime.approvals.broker import ApprovalBroker
 from governed.runtime.engine.engine import check_agent, check_owner
 from governed.runtime.engine.run_order import new_run_id, thread_key
 from governed.runtime.state.choosing import open_store
-from governed.agent.definition import compiled
 from governed.runtime.state.store import Unavailable, check_root_id
 
 In = TypeVar("In")

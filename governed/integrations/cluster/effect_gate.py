@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
 from governed.agent.definition import CompiledAgent
 from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
 from governed.guard.stages import PendingCall
 from governed.models.model import Model, Request
 from governed.runtime.engine.live import EffectsWrapper, Extension, LiveEffects, RecordedReply
-from governed.tools.context import Host
-
-import asyncio
-from typing import Any
-
 from governed.runtime.state.store import Unavailable
+from governed.tools.context import Host
 
 PATIENCE_SECONDS = 10  # then the run is given up, so that another worker can take it
 

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-from msgspec import Struct, ValidationError, convert
-from governed.agent.definition import CompiledAgent
-from governed.agent.result import Status
-from governed.runtime.state.encoding import VERSION, encode
-from governed.runtime.state.rows import StoredPrincipal
-
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 from uuid import UUID
 
-from governed.agent import Agent, Result
+from msgspec import Struct, ValidationError, convert
+
+from governed.agent import Result
+from governed.agent.definition import CompiledAgent
+from governed.agent.result import Status
 from governed.errors import GovernedError, InputError, StateError
 from governed.guard import ApprovalRequest
 from governed.models.messages import Usage
 from governed.policy.principal import Principal
+from governed.runtime.state.encoding import VERSION, encode
 from governed.runtime.state.postgres.holds import IF_HELD
 from governed.runtime.state.postgres.journals import PostgresJournal
 from governed.runtime.state.postgres.store import PostgresStore
+from governed.runtime.state.rows import StoredPrincipal
 from governed.runtime.state.store import Store
 
 # A pause no longer stands once a call that it waits for is answered, or the run is cancelled.

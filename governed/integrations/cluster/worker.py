@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from governed.ledger.records import WorkerSeen, WorkerStarted
-from governed.runtime.runtime import engine_of
-
 import asyncio
 import logging
 import os
@@ -25,7 +22,9 @@ from governed.integrations.cluster.effect_gate import EffectGate
 from governed.integrations.cluster.jobs import Jobs
 from governed.integrations.cluster.temporal import Temporal, connect
 from governed.integrations.cluster.workflows import EFFECT, Progress, RunWorkflow, ThreadWorkflow
+from governed.ledger.records import WorkerSeen, WorkerStarted
 from governed.runtime import Runtime
+from governed.runtime.runtime import engine_of
 from governed.runtime.state.store import Unavailable
 
 _log = logging.getLogger("governed.cluster")
@@ -118,7 +117,9 @@ class Worker:
             workflow_runner=worker.UnsandboxedWorkflowRunner(),  # they are ours, and touch nothing but Temporal
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         )
-        queues = {temporal.queue_of(manifest): slots for manifest in self._resources.agents} | {self._own_queue: 2 * slots}
+        queues = {temporal.queue_of(manifest): slots for manifest in self._resources.agents} | {
+            self._own_queue: 2 * slots
+        }
         return [workflows] + [
             worker.Worker(
                 temporal.client,

@@ -17,13 +17,14 @@ from governed.agent import Agent, Budget
 from governed.agent.compile.inputs import Policies
 from governed.errors import BuildError, RefusedError
 from governed.guard import Guard, Outcome
+from governed.guard.outcome import text_with_request
 from governed.guard.signals import HandedBack
 from governed.integrations.foreign import ForeignTool
 from governed.policy.principal import Principal
 from governed.runtime import Runtime
 from governed.runtime.blocking import await_apart, wait_for
 from governed.runtime.default import default_runtime
-from governed.runtime.runtime import PathName
+from governed.runtime.engine.workspaces import PathName
 from governed.tools.context import Context
 from governed.tools.marks import marks_in
 from governed.tools.threads import in_thread
@@ -133,7 +134,7 @@ class Adapter:
         outcome = await guard.call(tool, arguments)
         if invocation.error:
             raise invocation.error
-        outcome.text = outcome._text_with_request()
+        outcome.text = text_with_request(outcome)
         return outcome
 
 

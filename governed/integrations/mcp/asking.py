@@ -20,6 +20,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from governed.errors import InputError, ToolError
 from governed.guard import Approval, ApprovalRequest
+from governed.guard.approvals import check_answer
 from governed.runtime import Runtime
 from governed.runtime.approvals.terminal import describe
 
@@ -60,7 +61,7 @@ class Asker:
         forms = self._has.elicitation
         try:
             name = waiting.requester or f"{getpass.getuser()} (MCP client)"
-            waiting._check(Approval(True, name))
+            check_answer(waiting, Approval(True, name))
         except (InputError, OSError, KeyError):
             return False
         if forms is None or (forms.form is None and forms.url is not None):

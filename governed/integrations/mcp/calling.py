@@ -13,15 +13,14 @@ from mcp import Client, MCPError, types
 from mcp.shared.dispatcher import ProgressFnT
 
 from governed.errors import ToolError
-from governed.guard.execution import Execution
 from governed.integrations.mcp.connection import Connection, Delivery, as_data, every_page
 from governed.integrations.mcp.lock_file import AGAIN
 from governed.integrations.mcp.servers import McpServer
 from governed.integrations.mcp.tools import FeatureTool, LockedTool, ServerTool
-from governed.policy.decide import ALLOW, DENY, Decision, flow_inside
+from governed.policy.decide import ALLOW, DENY, Decision
 from governed.policy.facts import UrlFact
 from governed.sandbox.machine import NotStarted
-from governed.tools.context import Context, permit_of
+from governed.tools.context import Context, Permit, permit_of
 
 _OWN_SHARE = 0.95  # of the call's time. The guard's timer would leave no room to say what the server last said.
 _HEALTH_SECONDS = 2  # for a server that left a call unanswered to show that it still serves
@@ -42,20 +41,20 @@ relay: ContextVar[Relay | None] = ContextVar("relay", default=None)
 
 @dataclass(eq=False)
 class _Call:
-    execution: Execution
+    permit: Permit
     relay: Relay | None
     refusals: list[str] = field(default_factory=list)
 
 
 async def call(tool: ServerTool, context: Context, arguments: dict[str, Any]) -> str:
-    current = _Call(cast(Execution, permit_of(context)), relay.get())
+    current = _Call(permit_of(context), relay.get())
     if isinstance(tool, FeatureTool) and tool.feature == "sample":
         if current.relay is None:
             raise ToolError("Only a server can ask for this, and only through a gateway.")
         result, note = await current.relay.ask_model(arguments), ""
     else:
-        held, key = current.execution._scope.held, (tool._server, current.execution.rules.process_layers)
-        link = cast(_Link, held.get(key) or held.setdefault(key, _Link(tool._server)))
+        held, key = current.permit.held, (tool.server, current.permit.rules.process_layers)
+        link = cast(_Link, held.get(key) or held.setdefault(key, _Link(tool.server)))
         result, note = await link.send(tool, arguments, current)
     failed = isinstance(result, types.CallToolResult) and result.is_error
     if failed and note:
@@ -91,7 +90,7 @@ class _Link:
             delivery.sent = True
             return await connection.call_tool(client, tool.own_name, arguments, progress)
 
-        delivery, seconds = Delivery(), float(current.execution.rules.spec["timeout"]) * _OWN_SHARE
+        delivery, seconds = Delivery(), float(current.permit.rules.spec.timeout or 0) * _OWN_SHARE
         deadline = time.monotonic() + seconds
         self._calls.append(current)
         try:
@@ -111,18 +110,15 @@ class _Link:
 
     async def _connection(self, current: _Call) -> tuple[Connection, str]:
         """A process keeps its right to write, and its open sockets. So when a flow takes either away, it is ended."""
-        execution, rules = current.execution, current.execution.rules
-        sandbox, withheld = execution.sandbox() if rules.sandbox else (None, "")
-        labels, approved = execution._scope.tally.labels, execution._ticket.facts.approved
-        terms = sandbox and (sandbox.may_write, flow_inside(rules, "network", labels, approved) is None)
+        permit, rules = current.permit, current.permit.rules
+        sandbox, withheld = permit.sandbox() if rules.sandbox else (None, "")
+        terms = sandbox and (sandbox.may_write, permit.flow_against("network") is None)
         while self._connections and (terms != self._terms or self._connections[-1].is_closed):
             await self.aclose()
         if not self._connections:
             may_sample = current.relay and f"{self._server.name}.sample" in rules.allowlist
             sandbox = sandbox and replace(sandbox, admit=self._admit)
-            self._connections = [
-                Connection(self._server, sandbox, execution.proxy, self._sample if may_sample else None)
-            ]
+            self._connections = [Connection(self._server, sandbox, permit.proxy, self._sample if may_sample else None)]
             self._terms = terms
         return self._connections[-1], withheld
 
@@ -131,7 +127,7 @@ class _Link:
         if not self._calls:
             return Decision(DENY, "idle", "A server may connect only while it serves a call.")
         current = self._calls[-1]
-        if (decision := await current.execution._admit(url)).verdict is not ALLOW:
+        if (decision := await current.permit.admit(url)).verdict is not ALLOW:
             current.refusals.append(decision.reason)
         return decision
 

@@ -12,14 +12,17 @@ from mcp.server.lowlevel import Server
 
 from governed import limits
 from governed.agent import Agent
+from governed.agent.definition import compiled
 from governed.errors import BuildError, GovernedError
 from governed.guard import Guard, Outcome
+from governed.guard.outcome import text_with_request
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
 from governed.integrations.mcp.calling import Relay, relay
 from governed.integrations.mcp.connection import as_data
 from governed.integrations.mcp.serving import AgentServer, caller_of
 from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
+from governed.manifest.manifest import rulebook_of
 from governed.models.http.history import alias
 from governed.policy.arguments import USER
 from governed.policy.principal import Principal
@@ -27,7 +30,8 @@ from governed.policy.rules import Rules
 from governed.policy.verdict import Verdict
 from governed.runtime import Runtime
 from governed.runtime.engine.runner import uninterrupted
-from governed.tools.declaring import Tool
+from governed.runtime.runtime import engine_of
+from governed.tools.declaring import Tool, executor_of
 
 _SAMPLING = ("messages", "systemPrompt", "temperature", "stopSequences", "modelPreferences")
 
@@ -36,7 +40,7 @@ def gateway_for(
     agent: Agent[Any, Any], runtime: Runtime, skill: str | None, principal: Principal | None
 ) -> AgentServer:
     """`principal` is for a client on stdio; over HTTP each has their own."""
-    runtime._check(agent, skill)
+    engine_of(runtime).accept(agent, skill)
     gateway = _Gateway(agent, runtime, skill, principal)
     handlers: dict[str, Any] = {"on_list_tools": gateway.list_tools, "on_call_tool": gateway.handler(_Run.call_tool)}
     if gateway.serving("list_resources") or gateway.serving("read_resource"):
@@ -55,9 +59,12 @@ class _Gateway:
     def __init__(self, agent: Agent[Any, Any], runtime: Runtime, skill: str | None, who: Principal | None) -> None:
         self.runtime = runtime
         self._agent, self._skill, self._principal = agent, skill, who
-        self._granted = agent._skills[skill]._tools if skill else agent._tools
+        self._granted = compiled(agent).skills[skill]._tools if skill else compiled(agent).tools
         manifest = agent.manifest()
-        rules = [manifest._rules(manifest._skill_for(each.name, skill), each.name) for each in self._granted]
+        rules = [
+            rulebook_of(manifest).rules(rulebook_of(manifest).skill_for(each.name, skill), each.name)
+            for each in self._granted
+        ]
         for each in rules:
             _check_sources(each)
         self._never_asking = set() if self.serving("sample") else {each.tool for each in rules if not _can_ask(each)}
@@ -148,7 +155,7 @@ class _Run:
         if isinstance(result, types.CallToolResult) and not _was_cut(outcome):
             result.meta = None  # it may point the client to resources or pages that nobody granted
             return result
-        return told(outcome._text_with_request(), failed=not outcome.ok)
+        return told(text_with_request(outcome), failed=not outcome.ok)
 
     async def list_resources(self, asker: Asker, _: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=await self._resources(asker, "resources", "uri"))
@@ -192,7 +199,7 @@ class _Run:
         """For requests whose results have no place for an error."""
         outcome, result = await self._call(asker, tool, arguments)
         if result is None or _was_cut(outcome):
-            text = f"The result {limits.over('TOOL_RESULT_BYTES')}" if result else outcome._text_with_request()
+            text = f"The result {limits.over('TOOL_RESULT_BYTES')}" if result else text_with_request(outcome)
             raise MCPError(types.INVALID_PARAMS, text)
         return result
 
@@ -222,11 +229,13 @@ class _Run:
                 outcome = await self._guard.call(tool, arguments)
         finally:
             relay.reset(token)
-        return outcome, way.result if "server" in self._guard._scope.manifest._data["tools"].get(tool, ()) else None
+        return outcome, way.result if "server" in rulebook_of(self._guard._scope.manifest).data["tools"].get(
+            tool, ()
+        ) else None
 
 
 def _listed(tool: Tool) -> types.Tool:
-    schema = tool._schema
+    schema = executor_of(tool).schema
     shown = {key: tool.pin.get(key) for key in ("title", "annotations")} if isinstance(tool, LockedTool) else {}
     return types.Tool(
         name=alias(tool.name), description=schema.description, input_schema={**schema.parameters}, **shown
@@ -244,7 +253,7 @@ def _can_ask(rules: Rules) -> bool:
 
 def _check_sources(rules: Rules) -> None:
     for each in rules.arguments:
-        if USER in each.constraint.data.get("from", ()):
+        if USER in (each.constraint.data.from_ or ()):
             place = each.layer.place(f"{each.rule}.from") or each.layer.name
             message = f"{place}: `from: user` can't work in a gateway, which never sees what the user typed"
             raise BuildError(message, "Use `one_of`, `like` or `approval: required`.")

@@ -10,6 +10,7 @@ from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 
 from governed.agent import Result
+from governed.agent.definition import compiled
 from governed.errors import InputError, RefusedError, suggest
 from governed.formats.text import quoted
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
@@ -28,12 +29,18 @@ def server_for(service: Service, principal: Principal | None) -> AgentServer:
     """`principal` is for a client on stdio; over HTTP each has their own."""
     agent, questions = service.agent, Questions()
     # With `tools` in place of skills, the one skill has no name of its own.
-    skills = {alias(agent.name if [*agent._routes] == ["default"] else name): name for name in agent._routes}
-    typed = dict(agent._input.schema or {"type": "string"})
+    skills = {
+        alias(agent.name if [*compiled(agent).routes] == ["default"] else name): name for name in compiled(agent).routes
+    }
+    typed = dict(compiled(agent).input.schema or {"type": "string"})
     definitions = {"$defs": typed.pop("$defs")} if "$defs" in typed else {}
     schema = {"type": "object", "properties": {"input": typed, **_OPTIONS}, "additionalProperties": False} | definitions
     listing = [
-        types.Tool(name=name, description=agent._routes[skill].description or f"Ask {agent.name}.", input_schema=schema)
+        types.Tool(
+            name=name,
+            description=compiled(agent).routes[skill].description or f"Ask {agent.name}.",
+            input_schema=schema,
+        )
         for name, skill in skills.items()
     ]
 
@@ -66,7 +73,7 @@ async def _run(
     except (InputError, RefusedError) as error:
         return told(str(error), failed=True)
     if result.status == "completed":
-        reply, output = told(service.agent._output.text(result.output)), service.output(result)
+        reply, output = told(compiled(service.agent).output.text(result.output)), service.output(result)
         return reply.model_copy(update={"structured_content": output}) if isinstance(output, dict) else reply
     text = reason_of(result)
     if result.status == "paused":

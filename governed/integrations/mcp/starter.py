@@ -23,6 +23,7 @@ from governed.integrations.mcp.locking import discover
 from governed.integrations.mcp.servers import McpServer
 from governed.integrations.mcp.tools import LockedTool
 from governed.review.lint.lookalikes import lookalikes
+from governed.tools.declaring import executor_of
 
 FILES = ("agent.yaml", "policy.yaml", LOCK, "manifest.json")
 
@@ -135,7 +136,7 @@ def _rules(server: McpServer, entry: Entry, pins: Pins) -> Iterator[tuple[str, d
         tool = LockedTool(server, own_name, pin)
         only_reads = pin.get("annotations", {}).get("readOnlyHint") is True
         path = "text" if not entry.folders else "read_path" if only_reads else ["read_path", "write_path"]
-        likely = lookalikes(tool._schema.parameters)
+        likely = lookalikes(executor_of(tool).schema.parameters)
         marks = {name: {"is": "url" if kind == "url" else path} for name, kind in likely.items()}
         yield tool.name, ({} if only_reads else {"approval": "required"}) | ({"arguments": marks} if marks else {})
 

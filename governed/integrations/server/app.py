@@ -28,7 +28,8 @@ from governed.integrations.web.middleware import AccessMiddleware, Refusal, prin
 from governed.integrations.web.service import Deps, NoSuchRun, Service, root_of
 from governed.policy.principal import Principal
 from governed.runtime import Runtime
-from governed.runtime.runtime import check_owner
+from governed.runtime.engine.engine import check_owner
+from governed.runtime.runtime import engine_of
 
 B = TypeVar("B", bound=Body)
 
@@ -107,7 +108,7 @@ class _Api:
         """Get what was asked and answered in one of your threads."""
         who, thread = _who(request), request.path_params["thread"]
         check_owner(who, thread)
-        turns = await self._service.runtime._store.turns((who.id, thread))
+        turns = await engine_of(self._service.runtime).store.turns((who.id, thread))
         lanes = [turn.lanes[""] for turn in turns if turn.lanes.get("")]
         return [Said(role=message.role, text=message.text) for lane in lanes for message in (lane[0], lane[-1])]
 
@@ -130,7 +131,7 @@ class _Api:
 
     async def health(self, request: Request) -> Health:
         """See whether runs are taken. This needs no token."""
-        if self._service.runtime._closed:
+        if engine_of(self._service.runtime).is_closed:
             raise Refusal(503, "the runtime has been closed")
         return Health()
 

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from starlette.requests import Request
 
 from governed.agent import Agent
+from governed.agent.definition import compiled
 from governed.integrations.server.bodies import Error
 
 Data = dict[str, Any]
@@ -59,9 +60,11 @@ def document(agent: Agent[Any, Any], operations: Sequence[Operation], root: str)
             },
         }
     paths["/health"]["get"]["security"] = []
-    input, output = (adopted(typed.schema or {"type": "string"}) for typed in (agent._input, agent._output))
+    input, output = (
+        adopted(typed.schema or {"type": "string"}) for typed in (compiled(agent).input, compiled(agent).output)
+    )
     schemas["Start"]["properties"]["input"] = input
-    schemas["Start"]["properties"]["skill"]["enum"] = [*agent._routes, None]
+    schemas["Start"]["properties"]["skill"]["enum"] = [*compiled(agent).routes, None]
     schemas["Run"]["properties"]["output"] = {"anyOf": [output, {"type": "null"}]}
     return {
         "openapi": "3.1.0",

@@ -11,7 +11,10 @@ from governed.agent import Result
 from governed.errors import GovernedError
 from governed.integrations.server.bodies import Run
 from governed.integrations.web.service import RUNS_KEPT, NoSuchRun, Service, reason_of
+from governed.models.messages import usage_to_data
 from governed.policy.principal import Principal
+from governed.runtime.runtime import engine_of
+from governed.runtime.state.run_states import RunState
 
 
 class RunRegistry:
@@ -29,7 +32,8 @@ class RunRegistry:
         if run := self._runs[principal.id].get(run_id):
             return run
         await self._service.check_owner(run_id, principal)
-        if (await self._service.runtime._store.read_journal(run_id))[-1]["kind"] != "paused":
+        history = await engine_of(self._service.runtime).read_history(run_id)
+        if history.state_of(run_id) is not RunState.PAUSED:
             raise NoSuchRun(run_id)
         calls = [request.call for request in await self._service.waiting(run_id)]
         return Run(run_id=run_id, status="paused", manifest=self._service.agent.manifest().hash, approvals=calls)
@@ -44,7 +48,7 @@ class RunRegistry:
             status=result.status,
             output=self._service.output(result),
             reason=reason_of(result),
-            usage=result.usage._to_data(),
+            usage=usage_to_data(result.usage),
             manifest=result.manifest,
             thread=result.thread,
             approvals=[request.call for request in result.approvals],
@@ -80,10 +84,10 @@ class RunRegistry:
 
     async def _resume_if_answered(self, run_id: str) -> None:
         runtime = self._service.runtime
-        if pausing := runtime._here().runs.get(run_id):
+        if pausing := engine_of(runtime).scheduler().runs.get(run_id):
             await asyncio.wait([pausing])
         try:
-            if run_id not in self._paused or runtime._closed or await self._service.waiting(run_id):
+            if run_id not in self._paused or engine_of(runtime).is_closed or await self._service.waiting(run_id):
                 return
             if owner := self._paused.pop(run_id, None):
                 await self.resume(self._runs[owner.id][run_id], owner)

@@ -10,13 +10,14 @@ from contextlib import aclosing
 from typing import Any
 
 from governed.agent import Agent, Result
+from governed.agent.definition import compiled
 from governed.agent.run_events import Event
 from governed.errors import GovernedError, InputError
 from governed.formats.text import inert, quoted
 from governed.guard import ApprovalRequest
 from governed.policy.principal import Principal
 from governed.runtime import Runtime
-from governed.runtime.runtime import RunOptions
+from governed.runtime.runtime import RunOptions, engine_of
 
 Deps = Callable[[Principal], Any]
 
@@ -34,7 +35,7 @@ class NoSuchRun(InputError):
 
 class Service:
     def __init__(self, agent: Agent[Any, Any], runtime: Runtime, deps: Deps | None = None) -> None:
-        runtime._check(agent, None)
+        engine_of(runtime).accept(agent, None)
         self.agent, self.runtime, self._deps = agent, runtime, deps
 
     def options(self, principal: Principal | None, thread: str | None, skill: str | None) -> RunOptions:
@@ -52,11 +53,10 @@ class Service:
     async def check_owner(self, run_id: str, principal: Principal | None) -> None:
         """For a run that is paused or was interrupted, by its journal."""
         try:
-            header = (await self.runtime._store.read_journal(run_id))[0]
-        except (InputError, IndexError):
+            header = (await engine_of(self.runtime).read_history(run_id)).header
+        except InputError:
             raise NoSuchRun(run_id) from None
-        owner = header["principal"] and header["principal"]["id"]
-        if (owner, header["agent"]) != (principal and principal.id, self.agent.name):
+        if (header.owner, header.agent) != (principal.id if principal else "", self.agent.name):
             raise NoSuchRun(run_id)
 
     async def resume(self, run_id: str, principal: Principal | None) -> Result[Any]:
@@ -68,14 +68,14 @@ class Service:
 
     async def abandon(self, run_id: str) -> None:
         """Withdraw a paused run's questions, so that nobody approves a call that is no longer wanted."""
-        await asyncio.shield(self.runtime._store.drop_requests(run_id))
+        await asyncio.shield(engine_of(self.runtime).store.drop_requests(run_id))
 
     def output(self, result: Result[Any]) -> Any:
         """As JSON data."""
         if result.status != "completed":
             return None
-        text = self.agent._output.text(result.output)
-        return text if self.agent._output.schema is None else json.loads(text)
+        text = compiled(self.agent).output.text(result.output)
+        return text if compiled(self.agent).output.schema is None else json.loads(text)
 
     def _deps_of(self, principal: Principal | None) -> Any:
         return self._deps(principal) if self._deps and principal else None

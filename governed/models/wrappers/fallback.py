@@ -10,7 +10,7 @@ from typing import Literal
 
 from governed.errors import ModelError
 from governed.models.http.failures import LONGEST_WAIT, ProviderError
-from governed.models.model import attempt, Model, Reply, Request, Wrapper
+from governed.models.model import Model, Reply, Request, Wrapper, attempt
 
 _FIRST_WAIT = 0.5  # seconds
 

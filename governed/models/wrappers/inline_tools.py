@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from governed.models.messages import Message, ToolCall, extends
-from governed.models.model import attempt, Model, OnDelta, Reply, Request, ToolSchema, Wrapper
+from governed.models.model import Model, OnDelta, Reply, Request, ToolSchema, Wrapper, attempt
 from governed.models.schemas import in_words
 from governed.models.wires.framing import FAITHFUL, as_sent
 from governed.models.wires.wire import arguments_of, serialised

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from governed.models.messages import Message, extends
-from governed.models.model import attempt, Model, Reply, Request, ToolSchema, Wrapper
+from governed.models.model import Model, Reply, Request, ToolSchema, Wrapper, attempt
 
 
 @dataclass(frozen=True, slots=True)

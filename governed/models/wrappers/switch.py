@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from governed.errors import BuildError, ModelError, suggest
 from governed.formats.text import quoted
-from governed.models.model import attempt, Model, Reply, Request, Wrapper
+from governed.models.model import Model, Reply, Request, Wrapper, attempt
 
 
 class Switch(Wrapper):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of
 from governed.policy.commands import ONE, REST, parse_command
 from governed.policy.globs import DEEP
 from governed.policy.layer import Layer
@@ -16,7 +17,7 @@ from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.protections import kinds_reached, runs_a_process
 from governed.review.lint.lookalikes import unmarked
-from governed.review.rules.resources import ANY_METHOD, Resources, lists_of, methods_of
+from governed.review.rules.resources import ANY_METHOD, Resources, layer_granting, lists_of, methods_of
 
 IsFolder = Callable[[str], bool]
 
@@ -42,7 +43,7 @@ def risks(manifest: Manifest, is_folder: IsFolder = lambda _: False) -> list[Ris
     """`is_folder` says whether a grant names a folder, for a caller that has the workspace at hand."""
     seats = list(_seats(PlacedAgent(manifest)))
     tools = [rules for seat in seats for rules in seat.tools()]
-    users: dict[Layer, list[Rules]] = {layer: [] for layer in manifest._layers()}
+    users: dict[Layer, list[Rules]] = {layer: [] for layer in rulebook_of(manifest).layers()}
     for rules in tools:
         for layer in dict.fromkeys((*rules.layers, *rules.process_layers)):
             users.setdefault(layer, []).append(rules)
@@ -56,10 +57,10 @@ def risks(manifest: Manifest, is_folder: IsFolder = lambda _: False) -> list[Ris
 
 def _uncapped(seat: PlacedAgent) -> Iterator[Risk]:
     """A budget replaces the default one whole, and one step may make any number of calls. A cap covers all beneath."""
-    data = seat.manifest.to_dict()
-    if "max_tool_calls" in data["budget"]:
+    spec = seat.spec
+    if spec.budget.max_tool_calls is not None:
         return
-    if data["models"] and data["tools"]:
+    if spec.models and spec.tools:
         message = "a budget replaces the default cap of 100 tool calls, and this one sets none; add `max_tool_calls`"
         yield Risk("uncapped-calls", f"{seat.prefix}budget", message)
     for child in seat.children().values():
@@ -86,8 +87,7 @@ def _grant_risks(layer: Layer, tools: list[Rules], is_folder: IsFolder, resource
 def _why_dead(kind: str, text: str, tools: list[Rules], resources: Resources) -> str:
     if not tools:
         return "no tool can use this grant"
-    section, _, key = _GRANTS[kind].partition(".")
-    alone = Layer("", {section: {key: [text]} if key else [text]})
+    alone = layer_granting(kind, text)
     for rules in tools:
         methods = ANY_METHOD if runs_a_process(rules) else methods_of(rules)
         ways = (rules.layers, rules.process_layers)

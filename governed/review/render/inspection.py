@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from governed.formats.text import inert
 from governed.manifest import Manifest
+from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import Constraint
+from governed.policy.policy_spec import as_data
 from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.orders import shown
@@ -76,8 +78,8 @@ def _tools(seat: PlacedAgent, above: str = "") -> Iterator[tuple[str, Rules]]:
 
 
 def _cells(who: str, rules: Rules) -> tuple[str, ...]:
-    files, network = (rules.spec["enforcement"][key] for key in ("files", "network"))
-    return who, rules.tool, rules.spec["risk"], files if files == network else f"files {files}, network {network}"
+    files, network = rules.spec.enforcement.files, rules.spec.enforcement.network
+    return who, rules.tool, rules.spec.risk, files if files == network else f"files {files}, network {network}"
 
 
 def _terms(rules: Rules) -> list[str]:
@@ -87,13 +89,13 @@ def _terms(rules: Rules) -> list[str]:
         return ["read, write and reach ANYTHING: it has no sandbox"]
     kinds = kinds_reached(rules)
     terms = [f"{verb} {_reach(rules.process_layers, kind)}" for kind, verb in _VERBS.items() if kind in kinds]
-    if "a2a" in rules.spec:
-        terms.append(f"send to {rules.spec['a2a']['url']}")
+    if rules.spec.a2a:
+        terms.append(f"send to {rules.spec.a2a.url}")
     terms += [f"{each.argument} must {_wanted(each.constraint)}" for each in rules.arguments]
     if rules.call_limits:
         terms.append(f"at most {min(limit.most for limit in rules.call_limits)} calls")
     if rules.sandbox:
-        terms.append(f"read the system's {_listed(rules.sandbox['system'], 100)}")
+        terms.append(f"read the system's {_listed(rules.sandbox.system, 100)}")
     if rules.approvals:
         terms.append("only with approval")
     effects = {None, *rules.effects, *map(EFFECT_OF.get, kinds)}  # None is that of a flow that names the tool
@@ -117,17 +119,19 @@ def _wanted(constraint: Constraint) -> str:
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    for each in dict.fromkeys(manifest._walk()):
+    for each in dict.fromkeys(walk(manifest)):
         owner = "" if each is manifest else f"{each.name}'s "
-        data = each._data
-        yield from ((f"{owner}model", f"{model['name']} at {model['endpoint']}") for model in data["models"])
-        for key in sorted(data.keys() - _UNLISTED):
-            if data[key] or key == "budget":
-                yield owner + key, _plainly(data[key]) or "none"
-        for layer in each._layers():
-            yield from (
-                (owner + key, _plainly(layer.data[key])) for key in ("environment", "approvals") if layer.data.get(key)
-            )
+        rulebook = rulebook_of(each)
+        for model in rulebook.spec.models:
+            yield f"{owner}model", f"{model.name} at {model.endpoint}"
+        for key, value in sorted(rulebook.data.items()):
+            if key not in _UNLISTED and (value or key == "budget"):
+                yield owner + key, _plainly(value) or "none"
+        for layer in rulebook.layers():
+            if layer.data.environment:
+                yield f"{owner}environment", _plainly(layer.data.environment)
+            if approvals := as_data(layer.data.approvals):
+                yield f"{owner}approvals", _plainly(approvals)
 
 
 def _plainly(value: object) -> str:

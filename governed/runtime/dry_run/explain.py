@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from governed.agent.definition import AnyAgent, CompiledAgent, compiled
-from governed.policy.layer import Layer
-from dataclasses import dataclass
-from collections.abc import Sequence
 from governed.errors import InputError, suggest
 from governed.formats.text import inert
 from governed.guard.preview import preview
@@ -17,6 +15,7 @@ from governed.guard.tally import Tally
 from governed.guard.validation import invalid, parse_arguments
 from governed.policy.arguments import USER
 from governed.policy.decide import Decision
+from governed.policy.layer import Layer
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent

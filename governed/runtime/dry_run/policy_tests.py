@@ -6,18 +6,17 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from governed.agent.definition import AnyAgent, CompiledAgent, compiled
-from governed.policy.policy import written
-from governed.tools.signature import InvalidArguments
 from governed.errors import InputError, suggest
 from governed.formats.text import inert
 from governed.guard.validation import invalid
 from governed.policy.decide import Decision
 from governed.policy.examples import Example
+from governed.policy.policy import written
 from governed.policy.principal import Principal
 from governed.runtime.dry_run.explain import Situation, decide_in
+from governed.tools.signature import InvalidArguments
 
 
 @dataclass(frozen=True, slots=True)

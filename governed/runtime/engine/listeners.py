@@ -6,9 +6,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from copy import deepcopy
 from functools import wraps
-from typing import Any, TypeVar
 
 from governed.agent.definition import CompiledAgent
 from governed.agent.run_events import Event

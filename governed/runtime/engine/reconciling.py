@@ -54,7 +54,9 @@ def _differences(history: JournalState) -> tuple[list[OrphanCall], list[ToolEnde
             unfinished.pop(record.call, None)
         elif isinstance(record, ToolDecided) and record.verdict is Verdict.ALLOW and record.hop is None:
             status = "not_run" if is_whole and seq not in started else "unknown"
-            unfinished[record.call] = ToolEnded(manifest=record.manifest, run=record.run, call=record.call, status=status)
+            unfinished[record.call] = ToolEnded(
+                manifest=record.manifest, run=record.run, call=record.call, status=status
+            )
             if seq not in known:
                 orphans.append(_orphan(seq, record, doubtful=not is_whole))
     return orphans, list(unfinished.values())

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine
-from governed.errors import RefusedError
-
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from governed.errors import RefusedError
 from governed.models.http.connections import Connections
 from governed.runtime.state.store import Store, ThreadKey
 

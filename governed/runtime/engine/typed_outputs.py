@@ -13,8 +13,8 @@ from pydantic_core import ValidationError, to_json
 
 from governed.agent.typed import alternatives
 from governed.guard.outcome import Outcome
-from governed.tools.executor import Executor
 from governed.runtime.state.journal_state import PastCall
+from governed.tools.executor import Executor
 
 
 def class_name(output: object) -> str:

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from governed.models.messages import message_from_data, message_to_data
-from governed.policy.principal import Principal
-from governed.runtime.state.encoding import VERSION, encode
-from governed.runtime.state.rows import Header, Row
-
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import Any, Protocol, runtime_checkable
-
-import orjson
-from pydantic_core import to_jsonable_python
 
 from governed.errors import InputError, StateError
 from governed.formats.text import quoted
 from governed.guard.approvals import Approval, ApprovalRequest
 from governed.memory.vector import VectorStore
-from governed.models.messages import Message
+from governed.models.messages import Message, message_from_data, message_to_data
+from governed.policy.principal import Principal
+from governed.runtime.state.encoding import VERSION, encode
+from governed.runtime.state.rows import Header, Row
 
 ThreadKey = tuple[str, str]  # the owner's id, or "" for no principal, and the thread's name
 ROOT_ID = re.compile(r"[0-9a-f]{8,64}")

@@ -19,9 +19,7 @@ from asyncpg import Connection
 from governed.errors import StateError
 from governed.runtime.state.postgres.migrations import migrate
 from governed.runtime.state.postgres.url import DatabaseUrl
-from governed.runtime.state.store import Unavailable, encode_answer, encode_request
-from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
-from governed.runtime.state.encoding import VERSION
+from governed.runtime.state.store import Unavailable
 
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from collections.abc import Collection
+from dataclasses import replace
 
 from asyncpg import Connection
 
 from governed.errors import RefusedError
 from governed.runtime.state.postgres.holds import is_held
-from governed.runtime.state.store import encode_answer, encode_request, read_turn
-from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
-from governed.runtime.state.encoding import VERSION
+from governed.runtime.state.store import read_turn
 
 _FIRST_ERASED = """WITH erased AS (
     SELECT owner, thread, min(number) AS number FROM governed.turns

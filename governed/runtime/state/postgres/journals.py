@@ -9,9 +9,8 @@ from itertools import count
 from governed.errors import RefusedError, StateError
 from governed.runtime.state.postgres.database import Database
 from governed.runtime.state.postgres.holds import IF_HELD, Hold
-from governed.runtime.state.store import Unavailable, check_root_id, encode_answer, encode_request
 from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
-from governed.runtime.state.encoding import VERSION
+from governed.runtime.state.store import Unavailable, check_root_id
 
 OUTCOME_SECONDS = 30  # how long a call's outcome waits for the database; once it is lost, the call is `unknown`
 

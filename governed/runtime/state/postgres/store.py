@@ -16,9 +16,19 @@ from governed.runtime.state.postgres.holds import Hold
 from governed.runtime.state.postgres.journals import PostgresJournal, read_rows
 from governed.runtime.state.postgres.url import DatabaseUrl
 from governed.runtime.state.postgres.vectors import PostgresVectors
-from governed.runtime.state.store import Journal, ThreadKey, Turn, check_root_id, encode_answer, encode_request, no_journal, read_requests, read_turn, thread_digest
-from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
-from governed.runtime.state.encoding import VERSION
+from governed.runtime.state.rows import Header, Row
+from governed.runtime.state.store import (
+    Journal,
+    ThreadKey,
+    Turn,
+    check_root_id,
+    encode_answer,
+    encode_request,
+    no_journal,
+    read_requests,
+    read_turn,
+    thread_digest,
+)
 
 
 class PostgresStore:

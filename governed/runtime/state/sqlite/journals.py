@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -11,10 +10,9 @@ from pathlib import Path
 
 from governed.errors import RefusedError, StateError
 from governed.formats.durable_files import sync_data, sync_folder
+from governed.runtime.state.rows import Header, Row, decode_row, encode_row
 from governed.runtime.state.sqlite.claims import claim, discard
-from governed.runtime.state.store import ROOT_ID, check_root_id, encode_answer, encode_request, no_journal
-from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
-from governed.runtime.state.encoding import VERSION
+from governed.runtime.state.store import ROOT_ID, check_root_id, no_journal
 
 
 class JournalFile:

@@ -11,13 +11,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from governed.guard.approvals import Approval, ApprovalRequest
+from governed.runtime.state.rows import Header, Row
 from governed.runtime.state.sqlite.claims import claim, discard
 from governed.runtime.state.sqlite.database import Database
 from governed.runtime.state.sqlite.journals import JournalFolder, explained
 from governed.runtime.state.sqlite.vectors import SqliteVectors
-from governed.runtime.state.store import Journal, ThreadKey, Turn, encode_answer, encode_request, read_requests, read_turn, thread_digest
-from governed.runtime.state.rows import CallFinished, Header, Row, decode_row, encode_row
-from governed.runtime.state.encoding import VERSION
+from governed.runtime.state.store import (
+    Journal,
+    ThreadKey,
+    Turn,
+    encode_answer,
+    encode_request,
+    read_requests,
+    read_turn,
+    thread_digest,
+)
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
