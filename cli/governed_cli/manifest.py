@@ -13,6 +13,7 @@ import click
 from governed.errors import InputError
 from governed.formats.notes import SigningKey
 from governed.manifest import Manifest
+from governed.manifest.manifest import yaml_of
 from governed.review import compare
 from governed.review.gate.reviews import FOLDER, read_reviews, sign
 from governed.review.gate.ruling import Ruling, paired, removal, rule, step_between
@@ -44,8 +45,6 @@ def generate(agent: str, profile: str | None, output: str, form: str | None) -> 
     loaded = load_agent(agent, profile)
     compiled = loaded.manifest()
     as_yaml = form == "yaml" or (form is None and output.endswith((".yaml", ".yml")))
-    from governed.manifest.manifest import yaml_of
-
     text = yaml_of(compiled) if as_yaml else compiled.to_json()
     if output == "-":
         click.echo(text.encode(), nl=False)

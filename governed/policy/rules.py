@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from governed.policy.arguments import Constraint, name_matches
@@ -72,6 +72,8 @@ class Rules:
         self.is_unconfined = bool(self.sandbox and self.sandbox.unsafe_unconfined)
         if self.is_unconfined:
             self.effects |= {"network", "write"}
+
+        # What the layers say of this tool.
         self.denials: list[Restriction] = []
         self.approvals: list[Restriction] = []
         self.call_limits: list[CallLimit] = []
@@ -88,23 +90,30 @@ class Rules:
                 self._add_flow(layer, flow)
         for name, kinds in (marks or {}).items():
             self.resources.setdefault(name, set()).update(kinds)
+
+        # What follows from that.
         self.always_marked = sorted(  # the paths and URLs that no call is without, unless a list of them is empty
             name for name, kinds in self.resources.items() if kinds & _LOCATIONS and is_required(self.shape, name)
         )
         self.path_labels = [pair for layer in self.layers for pair in layer.path_labels]
-        self.tool_labels = frozenset(
-            label
-            for layer in self.layers
-            for label, sources in layer.data.labels.items()
-            if any(name_matches(pattern, tool) for pattern in sources.tools or ())
-        )
+        self.tool_labels = frozenset(self._labels_of_results())
         self.is_source = any(tool in layer.sources for layer in self.layers)
         self.tested: dict[str, list[Constraint]] = {}
         for each in self.arguments:
             self.tested.setdefault(each.argument, []).append(each.constraint)
-        asking = [each for each in self.arguments if each.constraint.otherwise is Verdict.ASK]
-        self.may_ask = bool(self.approvals or asking or any(flow.then is Verdict.ASK for flow in self.flows))
+        self.may_ask = self._may_ask()
         self.totalled = sorted({each.argument for each in self.arguments if each.constraint.max_total is not None})
+
+    def _labels_of_results(self) -> Iterator[str]:
+        for layer in self.layers:
+            for name, label in layer.data.labels.items():
+                if any(name_matches(pattern, self.tool) for pattern in label.tools or ()):
+                    yield name
+
+    def _may_ask(self) -> bool:
+        an_argument_asks = any(each.constraint.otherwise is Verdict.ASK for each in self.arguments)
+        a_flow_asks = any(flow.then is Verdict.ASK for flow in self.flows)
+        return bool(self.approvals) or an_argument_asks or a_flow_asks
 
     def _add_tool_rule(self, layer: Layer, name: str, rule: ToolRuleSpec) -> None:
         if rule.deny:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec import to_builtins
+
 from governed.formats.text import inert
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import Constraint
-from governed.policy.policy_spec import as_data
 from governed.policy.rules import Rules
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.orders import shown
@@ -130,7 +131,7 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         for layer in rulebook.layers():
             if layer.data.environment:
                 yield f"{owner}environment", _plainly(layer.data.environment)
-            if approvals := as_data(layer.data.approvals):
+            if approvals := to_builtins(layer.data.approvals, order="sorted"):
                 yield f"{owner}approvals", _plainly(approvals)
 
 
