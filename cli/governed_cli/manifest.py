@@ -42,16 +42,18 @@ def manifest() -> None:
 @click.option("--format", "form", type=click.Choice(["json", "yaml"]), help="Default: JSON, unless FILE ends in .yaml.")
 def generate(agent: str, profile: str | None, output: str, form: str | None) -> None:
     """Compile an agent to its manifest."""
+    from governed.agent.definition import compiled
+
     loaded = load_agent(agent, profile)
-    compiled = loaded.manifest()
+    made = loaded.manifest()
     as_yaml = form == "yaml" or (form is None and output.endswith((".yaml", ".yml")))
-    text = yaml_of(compiled) if as_yaml else compiled.to_json()
+    text = yaml_of(made) if as_yaml else made.to_json()
     if output == "-":
         click.echo(text.encode(), nl=False)
         return
     with opened_output(output, compiled(loaded).own_files, "the agent") as stream:
         stream.write(text)
-    note(f"Wrote {output}: {compiled.name} {compiled.hash}")
+    note(f"Wrote {output}: {made.name} {made.hash}")
 
 
 @manifest.command()

@@ -160,4 +160,4 @@ class AnyAgent:
 
 
 def compiled(agent: AnyAgent) -> CompiledAgent:
-    return agent._compiled
+    return agent._compiled  # noqa: SLF001

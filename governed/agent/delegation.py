@@ -23,7 +23,7 @@ class AgentTool(Tool):
                 raise ToolError(f"{child.name} didn't finish: {result.reason}")
             return result.output
 
-        run.__annotations__ = {"ctx": Context, "input": child.input.hint, "return": agent._output.hint}
+        run.__annotations__ = {"ctx": Context, "input": child.input.hint, "return": child.output.hint}
         self.run = run
         self.name = name or child.name.replace(" ", "_")
         self.description = description

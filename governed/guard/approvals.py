@@ -60,7 +60,7 @@ class ApprovalRequest:
 
 def note_of(approval: Approval) -> str:
     """The signed note, if a key gave the answer."""
-    return approval._note
+    return approval._note  # noqa: SLF001
 
 
 def check_answer(request: ApprovalRequest, approval: Approval) -> str:

@@ -48,7 +48,7 @@ def record_decision(
         verdict=decision.verdict,
         rule=decision.rule,
         reason=decision.reason,
-        enforcement=rules.spec.enforcement if rules.known else None,
+        enforcement=rules.enforcement,
         facts=evidence.facts.record(shared.salt, rules.recorded) if evidence.facts else FactsRecord(),
         arguments_digest=evidence.digest or None,
         labels=sorted(decision.labels) or None,

@@ -37,4 +37,4 @@ class Guard:
 
 
 def scope_of(guard: Guard) -> RunScope:
-    return guard._guard.scope
+    return guard._guard.scope  # noqa: SLF001

@@ -15,6 +15,7 @@ from governed.formats.canonical import digest
 from governed.formats.node import DocumentNode
 from governed.formats.text import inert
 from governed.models.http.connections import trusted_roots
+from governed.policy.tool_spec import EndpointSpec
 
 ENDPOINT_KEYS = ("url", "token_env", "headers_env", "timeout")
 
@@ -48,13 +49,13 @@ class Endpoint:
         if not all(map(_HEADER.fullmatch, self._headers_env)):
             raise BuildError("a key of `headers_env` isn't the name of a header")
 
-    def describe(self) -> dict[str, Any]:
-        optional = {
-            "query": self._query and digest(self._query),
-            "token_env": self._token_env,
-            "headers_env": {name.lower(): variable for name, variable in self._headers_env.items()},
-        }
-        return {"url": self.shown} | {key: value for key, value in optional.items() if value}
+    def describe(self) -> EndpointSpec:
+        return EndpointSpec(
+            url=self.shown,
+            query=digest(self._query) if self._query else None,
+            token_env=self._token_env or None,
+            headers_env={name.lower(): variable for name, variable in self._headers_env.items()} or None,
+        )
 
     def client(self, library: ModuleType, proxy: str | None, *, lasting_streams: bool = False) -> Any:
         """Of httpx or its fork, whichever the SDK wants. It follows no redirect and reads no proxy variable.

@@ -88,4 +88,4 @@ class Ledger:
 
 
 def recorder_of(ledger: Ledger) -> Recorder:
-    return ledger._recorder
+    return ledger._recorder  # noqa: SLF001

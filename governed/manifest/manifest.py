@@ -59,7 +59,7 @@ class Manifest:
 
 
 def rulebook_of(manifest: Manifest) -> Rulebook:
-    return manifest._rulebook
+    return manifest._rulebook  # noqa: SLF001
 
 
 def walk(manifest: Manifest) -> Iterator[Manifest]:

@@ -48,11 +48,11 @@ class Memory(ABC):
 
 
 def entry_of(memory: Memory) -> dict[str, Any]:
-    return memory._describe()
+    return memory._describe()  # noqa: SLF001
 
 
 def models_of(memory: Memory) -> Iterable[Model]:
-    return memory._models()
+    return memory._models()  # noqa: SLF001
 
 
 def joined(turns: Iterable[Sequence[Message]]) -> list[Message]:

@@ -95,7 +95,7 @@ class Wrapper(Model):
 
 async def attempt(model: Model, request: Request) -> Reply:
     """How the run and each wrapper ask a model. The innermost notes where the request went."""
-    attempts = request._attempts
+    attempts = request._attempts  # noqa: SLF001
     known = len(attempts)
     try:
         reply = await model.respond(request)
@@ -112,13 +112,13 @@ async def attempt(model: Model, request: Request) -> Reply:
 
 
 def code_of(model: Model) -> Iterable[object]:
-    return model._code()
+    return model._code()  # noqa: SLF001
 
 
 def send_by(request: Request, connections: Connections, *, needs_usage: bool) -> list[Attempt]:
     """Ready a request for one step of a run. Gives the list in which each attempt at it will be noted."""
     attempts: list[Attempt] = []
-    request._connections, request._needs_usage, request._attempts = connections, needs_usage, attempts
+    request._connections, request._needs_usage, request._attempts = connections, needs_usage, attempts  # noqa: SLF001
     return attempts
 
 

@@ -177,7 +177,7 @@ def loop(
         check_takes(agent, output_type(agent), agent.name)
 
     async def logic(run: Members, input: Any) -> Any:
-        context = run.run.scope.context(run.skill)
+        context = run.run.context(run.skill)
         for _ in range(max_rounds):
             output = await run(agent, input)
             if until and await functions["until"](context, output):

@@ -34,7 +34,7 @@ class Edge:
 
 
 def arrow_of(edge: Edge) -> Arrow:
-    return edge._arrow
+    return edge._arrow  # noqa: SLF001
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,7 +46,7 @@ class Node(Generic[In, Out]):
 
 
 def definition_of_node(node: Node[Any, Any]) -> NodeDefinition:
-    return node._node
+    return node._node  # noqa: SLF001
 
 
 class PlainNode(Node[Any, Any]):

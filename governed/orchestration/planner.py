@@ -111,7 +111,7 @@ class NextPlan(Struct, frozen=True):
 class Planning(Strategy):
     kind = "planner"
 
-    def __init__(self, name: str, problem: Problem[Any], bounds: Bounds, on_stuck: Callable[..., Any] | None) -> None:
+    def __init__(self, name: str, problem: Problem, bounds: Bounds, on_stuck: Callable[..., Any] | None) -> None:
         self.problem = problem
         self.bounds = bounds
         self.actions = {action.name: action for action in problem.actions}

@@ -56,7 +56,7 @@ class Policy:
 
 
 def written(policy: Policy) -> WrittenPolicy:
-    return policy._written
+    return policy._written  # noqa: SLF001
 
 
 def policy_from_node(node: DocumentNode) -> Policy:

@@ -41,4 +41,4 @@ class Handle(Generic[Out]):
 
 
 def when_done(handle: Handle[Any], callback: Callable[[], None]) -> None:
-    handle._task.add_done_callback(lambda _: callback())
+    handle._task.add_done_callback(lambda _: callback())  # noqa: SLF001

@@ -193,11 +193,11 @@ class Runtime:
 
 
 def engine_of(runtime: Runtime) -> Engine:
-    return runtime._engine
+    return runtime._engine  # noqa: SLF001
 
 
 def _open_ledger(folder: PathName | None) -> Ledger:
-    """With the key that `governed init` made, if there is one: a ledger that it has signed takes no entry without it."""
+    """With the key that `governed init` made, if any: a ledger that it has signed takes no entry without it."""
     path, key = folder or os.path.join(FOLDER, "ledger"), os.path.join(FOLDER, "signing.key")
     wants_key = folder is None or os.path.exists(os.path.join(path, "checkpoint"))
     return Ledger(path, key=key if wants_key and os.path.exists(key) else None)

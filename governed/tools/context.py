@@ -96,6 +96,6 @@ class Context(Generic[Deps]):
 
 
 def permit_of(context: Context) -> Permit:
-    if (permit := context._permit) is None:
+    if (permit := context._permit) is None:  # noqa: SLF001
         raise InputError("a built-in tool runs only through the guard")
     return permit

@@ -172,7 +172,7 @@ AnyTool = TypeVar("AnyTool", bound=Tool)
 
 def executor_of(tool: Tool) -> Executor:
     """As the tool's attributes stand now."""
-    return tool._executor()
+    return tool._executor()  # noqa: SLF001
 
 
 def copy_with(tool: AnyTool, **attributes: Any) -> AnyTool:

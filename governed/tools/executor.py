@@ -64,7 +64,7 @@ def by_name(executors: Iterable[Executor]) -> dict[str, Executor]:
 
 
 def check_same(one: Executor, other: Executor) -> None:
-    """Two of one name must be one tool. They needn't be one object: a method is a new tool each time it is looked up."""
+    """Two of one name must be one tool. They needn't be one object: a method is a new tool at each look-up."""
     if one.tool is other.tool or (one.is_one_for_each_skill and type(one.tool) is type(other.tool)):
         return
     is_same_code = one.function is not None and one.function == other.function and one.server is other.server

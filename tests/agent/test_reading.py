@@ -34,7 +34,7 @@ def test_a_file_and_python_give_the_same_manifest():
         policy=[POLICY, {"filesystem": {"deny": [".env"]}}],
         budget=Budget(max_steps=5),
         skills=[
-            Skill("answer", description="Answer one ticket", tools=[compiled(loaded).tools["refund"], "read_file"])
+            Skill("answer", description="Answer one ticket", tools=[compiled(loaded).tools["refund"].tool, "read_file"])
         ],
     )
     assert loaded.manifest().to_json() == built.manifest().to_json()
@@ -42,7 +42,7 @@ def test_a_file_and_python_give_the_same_manifest():
 
 def test_two_agents_each_get_their_own_tools_module():
     agents = [Agent.load(project(name, name)) for name in ("one", "two")]
-    assert [compiled(agent).tools["refund"]._schema.description for agent in agents] == ["one", "two"]
+    assert [compiled(agent).tools["refund"].schema.description for agent in agents] == ["one", "two"]
 
 
 def test_a_profile_replaces_keys_and_has_a_manifest_of_its_own():

@@ -1,4 +1,6 @@
 import json
+from governed.agent.definition import compiled
+from governed.tools.declaring import executor_of
 from hashlib import sha256
 from pathlib import Path
 
@@ -60,7 +62,7 @@ async def test_the_guard_is_built_from_the_manifest_and_not_from_the_objects():
     built = Agent("a", tools=["read_file"], policy=policy)
     policy["filesystem"]["read"].append("**")
     built.manifest().to_dict()["policy"][0]["filesystem"]["read"].append("**")
-    built._executors["default"]["login"] = login
+    compiled(built).executors["default"]["login"] = executor_of(login)
     async with Runtime() as runtime, runtime.guard(built) as guard:
         assert [(await guard.call(*each)).verdict for each in (("read_file", {"path": "b"}), ("login",))] == [
             "deny"

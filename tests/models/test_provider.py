@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from governed.models.messages import message_from_data, message_to_data
 from dataclasses import replace
 
 import pytest
@@ -141,7 +142,7 @@ async def test_a_server_that_does_not_stream_is_read_too():
 async def test_citations_are_kept_with_the_message():
     urls = ["https://a.test/1", "https://a.test/2"]
     reply = await reply_to(chat_chunk({"content": "So [1]"}, citations=urls) + chat_chunk({}, "stop", citations=urls))
-    assert Message._from_data(reply.message._to_data()).citations == tuple(urls)
+    assert message_from_data(message_to_data(reply.message)).citations == tuple(urls)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from governed.runtime.state.rows import PausedRow
 from pathlib import Path
 
 import pytest
@@ -134,7 +135,7 @@ async def test_a_replica_that_falls_silent_loses_its_runs(url, monkeypatch):
     await asyncio.sleep(2)
     await other.claim_journal(test_store.A)
     with pytest.raises(StateError, match="lost run"):
-        await journal.append({"kind": "starting"})
+        await journal.append(PausedRow(run=test_store.A, seconds=0))
     await asyncio.gather(silent.aclose(), other.aclose())
 
 

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from governed.runtime.state.rows import CallFinished, decode_row
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
@@ -68,9 +69,9 @@ async def test_an_interrupted_call_that_a_limit_forbids_repeating_is_told_as_unk
         journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:3]))  # up to `starting`
         await runtime.resume(agent, run)
     [told] = [
-        Outcome._from_data(row["outcome"])
-        for row in map(json.loads, journal.read_text().splitlines())
-        if "outcome" in row
+        row.outcome
+        for row in (decode_row(run, 0, line) for line in journal.read_bytes().splitlines())
+        if isinstance(row, CallFinished)
     ]
     assert (told.status, paid()) == ("unknown", "a") and "may have taken effect" in told.text
 

@@ -11,8 +11,8 @@ from governed.audit import audit
 from governed.errors import InputError, RefusedError
 from governed.guard import ApprovalRequest
 from governed.models import Message
-from governed.runtime.state.choosing import open_store
-from governed.runtime.state.store import Turn
+from governed.runtime.state import Header, Store, Turn, open_store
+from governed.runtime.state.rows import Computed, PausedRow, StoredPrincipal
 from tests.kit import cli
 
 A, B, C = "a" * 16, "b" * 16, "c" * 16
@@ -21,7 +21,10 @@ THREAD = "ann", "t'; DROP TABLE turns; --"
 
 
 def header(run, owner="ann", thread=None, turns=0):
-    return {"kind": "header", "run": run, "principal": {"id": owner}, "thread": thread, "turns": turns}
+    attempt = {"manifest": "m", "ledger": "l", "seq": 1, "boot": "", "time": ""}
+    order = {"agent": "a", "input": "", "skill": None, "workspace": "/", "labels": [], "salt": ""}
+    place = {"principal": StoredPrincipal(owner, {}), "thread": thread, "turns": turns}
+    return Header(run=run, version=1, **attempt, **order, **place)
 
 
 def request(call, requester="ann"):
@@ -62,16 +65,16 @@ class TestStore:
 
     async def test_a_journal_has_one_holder_and_keeps_its_rows_until_it_is_dropped(self, stores):
         one, other = stores
-        journal, row = await one.create_journal(header(A)), {"kind": "value", "value": ODD, "big": 2**70}
+        journal, row = await one.create_journal(header(A)), Computed(run=A, name=ODD, value={"big": 2**70})
         await journal.append(row)
         for store in stores:
             with pytest.raises(RefusedError, match="going on"):
                 await store.claim_journal(A)
         await journal.release(keep=True)
         journal, rows = await other.claim_journal(A)
-        await journal.append({"kind": "paused"})
+        await journal.append(PausedRow(run=A, seconds=1.5))
         assert (rows, await one.journals()) == ([header(A), row], [A])
-        assert await one.read_journal(A) == [*rows, {"kind": "paused"}]
+        assert await one.read_journal(A) == [*rows, PausedRow(run=A, seconds=1.5)]
         await journal.release(keep=False)
         assert await one.journals() == []
 
@@ -80,6 +83,14 @@ class TestStore:
         for ask in (stores[0].claim_journal, stores[0].read_journal):
             with pytest.raises(InputError, match=words):
                 await ask(run)
+
+    async def test_a_runtime_can_be_handed_the_store_itself(self, stores):
+        assert isinstance(stores[0], Store)
+        async with Runtime(state=stores[0]) as runtime:
+            [waiting] = (await runtime.run(refunder(), "Go")).approvals
+        async with Runtime(state=stores[1]) as runtime:
+            await runtime.approve(waiting.call, by="mia")
+            assert (await runtime.resume(refunder(), waiting.run)).output == "Done."
 
     async def test_a_thread_has_one_holder_at_a_time(self, stores):
         steps = []
@@ -197,3 +208,16 @@ def test_a_mistyped_url_is_refused_unquoted_and_never_becomes_a_folder(state, wo
     done = cli("approvals", "list", "--state", state)
     assert (done.exit_code, [*work.iterdir()]) == (2, [])
     assert "nor a PostgreSQL URL" in done.stderr and "ter2" not in done.output
+
+
+def test_a_state_that_is_no_store_is_refused():
+    with pytest.raises(InputError, match="a folder, a PostgreSQL URL or a Store, not dict"):
+        Runtime(state={})
+
+
+def test_a_plain_runtime_goes_on_in_a_ledger_that_the_command_has_signed():
+    cli("init")
+    assert cli("run", "agent.yaml", "Hello").exit_code == 0
+    with Runtime() as runtime:
+        assert runtime.run_sync(Agent("a", model=ScriptedModel(["Hi"])), "Go").output == "Hi"
+    assert audit(".governed/ledger", keys=".governed/signing.key.pub").ok

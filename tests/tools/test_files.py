@@ -77,10 +77,10 @@ async def test_a_link_that_appears_after_the_decision_is_not_followed(swapped, t
     write({"out/sub/a": "public", "private/a": "secret"})
     run = Execution.run
 
-    async def swap_first(self):
+    async def swap_first(self, host):
         os.rename(swapped, "moved")
         os.symlink(work / target, swapped)
-        await run(self)
+        return await run(self, host)
 
     monkeypatch.setattr(Execution, "run", swap_first)
     async with Runtime() as runtime, runtime.guard(Agent("a", tools=[tool], policy=POLICY)) as guard:

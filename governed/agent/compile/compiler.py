@@ -24,6 +24,7 @@ from governed.manifest.spec import SkillSpec
 from governed.memory.memory import entry_of
 from governed.policy.policy import Policy, granting, written
 from governed.policy.policy_file import Data, Places
+from governed.policy.policy_spec import as_data
 from governed.policy.tool_spec import ToolSpec
 from governed.sandbox.settings import enforcement_of, terms_of
 from governed.tools import schema
@@ -104,7 +105,7 @@ class _ManifestWriter:
             users = [skill for skill in agent.skills.values() if executor.name in skill.tools]
             of_skills = [policy for skill in users for policy in skill.policies]
             policies = [*agent.policies, *of_skills, *policies_of(executor.policy)]
-        terms = terms_of(agent.sandbox, (written(policy).data for policy in policies))
+        terms = terms_of(agent.sandbox, (written(policy).spec for policy in policies))
         timeout = agent.sandbox.get("timeout", spec.timeout)
         return msgspec.structs.replace(spec, sandbox=terms, enforcement=enforcement_of(terms), timeout=timeout)
 
@@ -122,7 +123,7 @@ class _ManifestWriter:
         layers = []
         for index, policy in enumerate(map(written, policies)):
             self._sources[f"{where}[{index}]"] = policy.places
-            layers.append(granting(policy.data) if grants and index == 0 else policy.data)
+            layers.append(as_data(granting(policy.spec) if grants and index == 0 else policy.spec))
         return layers
 
 

@@ -68,7 +68,7 @@ class Skill:
 
 
 def definition_of(skill: Skill) -> SkillDefinition:
-    return skill._definition
+    return skill._definition  # noqa: SLF001
 
 
 def children_of(declared: Iterable[object]) -> tuple[CompiledAgent, ...]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import cast
+
+from msgspec import structs
 
 from governed.agent.loading.agent_file import Reader, placed
 from governed.formats.node import DocumentNode
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
+from governed.policy.tool_spec import Enforcement, ToolSpec
 from governed.tools.context import Context, permit_of
 from governed.tools.declaring import Tool
 
@@ -48,11 +51,11 @@ class RemoteAgent(Tool):
         conversation = permit.held.setdefault(self, RemoteConversation(self.name, self._endpoint, permit.proxy))
         return await cast(RemoteConversation, conversation).send(message, float(permit.rules.spec.timeout or 0))
 
-    def _enforcement(self) -> dict[str, str]:
-        return {"files": "remote", "network": "remote"}
+    def _enforcement(self) -> Enforcement:
+        return Enforcement(files="remote", network="remote")
 
-    def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"a2a": self._endpoint.describe()}
+    def _describe(self) -> ToolSpec:
+        return structs.replace(super()._describe(), a2a=self._endpoint.describe())
 
 
 def read_agents(node: DocumentNode, reader: Reader) -> Iterator[Tool]:

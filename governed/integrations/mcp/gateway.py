@@ -16,13 +16,13 @@ from governed.agent.definition import compiled
 from governed.errors import BuildError, GovernedError
 from governed.guard import Guard, Outcome
 from governed.guard.outcome import text_with_request
+from governed.guard.standalone import scope_of
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
 from governed.integrations.mcp.calling import Relay, relay
 from governed.integrations.mcp.connection import as_data
 from governed.integrations.mcp.serving import AgentServer, caller_of
 from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
-from governed.manifest.manifest import rulebook_of
 from governed.models.http.history import alias
 from governed.policy.arguments import USER
 from governed.policy.principal import Principal
@@ -31,7 +31,7 @@ from governed.policy.verdict import Verdict
 from governed.runtime import Runtime
 from governed.runtime.engine.runner import uninterrupted
 from governed.runtime.runtime import engine_of
-from governed.tools.declaring import Tool, executor_of
+from governed.tools.executor import Executor
 
 _SAMPLING = ("messages", "systemPrompt", "temperature", "stopSequences", "modelPreferences")
 
@@ -59,18 +59,15 @@ class _Gateway:
     def __init__(self, agent: Agent[Any, Any], runtime: Runtime, skill: str | None, who: Principal | None) -> None:
         self.runtime = runtime
         self._agent, self._skill, self._principal = agent, skill, who
-        self._granted = compiled(agent).skills[skill]._tools if skill else compiled(agent).tools
-        manifest = agent.manifest()
-        rules = [
-            rulebook_of(manifest).rules(rulebook_of(manifest).skill_for(each.name, skill), each.name)
-            for each in self._granted
-        ]
+        checked, manifest = compiled(agent), agent.manifest()
+        self._granted = checked.skills[skill].tools if skill else checked.tools
+        rules = [checked.rulebook.rules(checked.rulebook.skill_for(name, skill), name) for name in self._granted]
         for each in rules:
             _check_sources(each)
         self._never_asking = set() if self.serving("sample") else {each.tool for each in rules if not _can_ask(each)}
         self._on_stdio: tuple[_Run, Asker] | None = None  # and the client, as of its latest plain call
         self.incoming = Incoming(self._plain_call, {"name": agent.name, "version": manifest.hash})
-        offered = [each for each in self._granted if not isinstance(each, FeatureTool)]
+        offered = [each for each in self._granted.values() if not isinstance(each.tool, FeatureTool)]
         self.names = {alias(each.name): each.name for each in offered}
         self._listing = [*map(_listed, offered)]
         self._runs: dict[object, _Run] = {}
@@ -78,8 +75,8 @@ class _Gateway:
 
     def serving(self, feature: str) -> list[str]:
         """The servers for which it is granted."""
-        granted = (each for each in self._granted if isinstance(each, FeatureTool) and each.feature == feature)
-        return [each._server.name for each in granted]
+        tools = (each.tool for each in self._granted.values())
+        return [each.server.name for each in tools if isinstance(each, FeatureTool) and each.feature == feature]
 
     async def list_tools(self, request: Request, parameters: Any) -> types.ListToolsResult:
         """From the lock: no server is started, and nothing that one says now reaches the model."""
@@ -147,7 +144,7 @@ class _Run:
 
     @property
     def has_unknown_outcome(self) -> bool:
-        return bool(self._guard._scope.tally.unknown)
+        return bool(scope_of(self._guard).shared.tally.unknown)
 
     async def call_tool(self, asker: Asker, parameters: types.CallToolRequestParams) -> types.CallToolResult:
         name = self._gateway.names.get(parameters.name, parameters.name)
@@ -229,16 +226,15 @@ class _Run:
                 outcome = await self._guard.call(tool, arguments)
         finally:
             relay.reset(token)
-        return outcome, way.result if "server" in rulebook_of(self._guard._scope.manifest).data["tools"].get(
-            tool, ()
-        ) else None
+        spec = scope_of(self._guard).rulebook.spec.tools.get(tool)
+        return outcome, way.result if spec and spec.server else None
 
 
-def _listed(tool: Tool) -> types.Tool:
-    schema = executor_of(tool).schema
+def _listed(executor: Executor) -> types.Tool:
+    schema, tool = executor.schema, executor.tool
     shown = {key: tool.pin.get(key) for key in ("title", "annotations")} if isinstance(tool, LockedTool) else {}
     return types.Tool(
-        name=alias(tool.name), description=schema.description, input_schema={**schema.parameters}, **shown
+        name=alias(executor.name), description=schema.description, input_schema={**schema.parameters}, **shown
     )
 
 

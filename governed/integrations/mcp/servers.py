@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec import structs
+
 from governed.agent.compile.defining_files import calling_file
 from governed.agent.compile.inputs import Policies, policies_of
 from governed.agent.loading.agent_file import Reader, placed
@@ -20,8 +22,10 @@ from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoin
 from governed.integrations.extras import needing
 from governed.integrations.mcp.lock_file import AGAIN, LOCK, Pins, read_lock, write_lock
 from governed.integrations.mcp.tools import FEATURES, FeatureTool, LockedTool
+from governed.manifest.spec import ServerSpec
 from governed.policy.policy import Policy
 from governed.tools.declaring import Tool
+from governed.tools.executor import ToolServer
 from governed.tools.toolset import ToolSet
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
@@ -110,10 +114,13 @@ class McpServer:
     def _offered(self) -> ToolSet:
         return self._locked + [FeatureTool(self, feature) for feature in FEATURES]
 
-    def _describe(self) -> dict[str, Any]:
+    @cached_property
+    def _for_compiler(self) -> ToolServer:
         if self._endpoint is None:
-            return {"command": self._command}
-        return self._endpoint.describe() | ({"transport": "sse"} if self._is_sse else {})
+            spec = ServerSpec(command=self._command)
+        else:
+            spec = ServerSpec(**structs.asdict(self._endpoint.describe()), transport="sse" if self._is_sse else None)
+        return ToolServer(self.name, spec, self._policies)
 
 
 def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:

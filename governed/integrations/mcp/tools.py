@@ -8,10 +8,13 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from governed.formats.canonical import digest
 from governed.integrations.extras import needing
 from governed.integrations.foreign import ForeignTool
 from governed.policy.policy import written
+from governed.policy.tool_spec import Enforcement, ToolSpec
 from governed.tools.context import Context
 
 if TYPE_CHECKING:
@@ -35,29 +38,29 @@ FEATURES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
 
 class ServerTool(ForeignTool):
     _extra = "mcp"
-    _server: McpServer
 
     def __init__(self, server: McpServer, name: str, description: str, parameters: Mapping[str, Any]) -> None:
         super().__init__(name, description, parameters)
-        self._server = server
+        self.server = server
+        self._server = server._for_compiler
         self.timeout = server._timeout
         self.sandbox = server._endpoint is None
         self.effects = () if self.sandbox else ("network", "remote")
 
-    def _enforcement(self) -> dict[str, str]:
-        return {"files": "remote", "network": "remote"}  # for a local server, the compiler puts its sandbox's
+    def _enforcement(self) -> Enforcement:
+        return Enforcement(files="remote", network="remote")  # for a local server, the compiler puts its sandbox's
 
     def _check_sandbox(self) -> None:
         """It is the server that is confined."""
 
     def _code(self) -> Iterable[object]:
-        return (self._server._lock, *(written(policy).file for policy in self._server._policies))
+        return (self.server._lock, *(written(policy).file for policy in self.server._policies))
 
-    def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"server": self._server.name}
+    def _describe(self) -> ToolSpec:
+        return structs.replace(super()._describe(), server=self.server.name)
 
     async def _execute(self, context: Context, arguments: dict[str, Any]) -> Any:
-        with needing("mcp", f"The MCP server {self._server.name}"):
+        with needing("mcp", f"The MCP server {self.server.name}"):
             from governed.integrations.mcp.calling import call
 
         return await call(self, context, arguments)
@@ -71,9 +74,10 @@ class LockedTool(ServerTool):
         self.own_name, self.pin = own_name, pin
         self.risk = "high" if pin.get("annotations", {}).get("destructiveHint") is True else "medium"
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> ToolSpec:
         """The whole pin, defaults and titles included, is under the manifest's hash."""
-        return super()._describe() | {"description": digest([self.own_name, json.dumps(self.pin, sort_keys=True)])}
+        pinned = digest([self.own_name, json.dumps(self.pin, sort_keys=True)])
+        return structs.replace(super()._describe(), description=pinned)
 
 
 class FeatureTool(ServerTool):

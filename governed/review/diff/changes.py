@@ -66,7 +66,7 @@ class Comparison:
 
 
 def place_of(change: Change) -> Place | None:
-    return change._place
+    return change._place  # noqa: SLF001
 
 
 def _listed(values: Mapping[str, Any]) -> str:

@@ -62,8 +62,8 @@ def decide_in(situation: Situation, agent: CompiledAgent, tool: str, arguments: 
 
 
 def _check_labels(labels: Collection[str], layers: Sequence[Layer]) -> None:
-    known = {name for layer in layers for name in layer.data.get("labels", {})}
-    known |= {flow["after"] for layer in layers for flow in layer.data.get("flows", ())}  # another member may give it
+    known = {name for layer in layers for name in layer.data.labels}
+    known |= {flow.after for layer in layers for flow in layer.data.flows}  # another member may give it
     if unknown := set(labels) - known:
         raise InputError(f"no label is named `{min(unknown)}`", suggest(min(unknown), known))
 

@@ -56,7 +56,7 @@ async def replay(services: Services, order: RunOrder, history: JournalState) -> 
         thread = await ThreadView.read(services.store, key, history.header.turns)
         thread.trust_the_user(tally)
     tally.trust(USER, history.header.input)
-    unrecorded = replace(services, recorder=_Unrecorded(services.recorder))
+    unrecorded = replace(services, recorder=_Unrecorded(services.recorder.folder))
     tree = grow_tree(unrecorded, replace(order, account=None, extensions=()), JournalState(history.root), tally, thread)
     found = Replay()
     with suppress(_OffTheRecord):
@@ -72,10 +72,6 @@ def check_same_agent(history: JournalState, agent: CompiledAgent) -> None:
 
 class _Unrecorded(Recorder):
     """Nothing happens in a replay, so nothing is written."""
-
-    def __init__(self, real: Recorder) -> None:
-        self.folder = real.folder
-        self.keeps_payloads = False
 
     def write(self, record: Record) -> int:
         return 0

@@ -1,4 +1,4 @@
-"""`Engine`: what stands behind a `Runtime`. It checks orders and launches them, for the runtime and each integration."""
+"""`Engine`: what stands behind a `Runtime`. It checks orders and launches them, for it and each integration."""
 
 from __future__ import annotations
 

@@ -59,9 +59,8 @@ class Handover(NoHandover):
     async def stamped(self, row: AnyRow) -> AnyRow:
         size = self._recorder.size()
         await self._recorder.durable()  # so that no power cut makes that untrue
-        if isinstance(row, AttemptRow):
-            return structs.replace(row, size=size, origin=self._recorder.origin(), worker=self._worker)
-        return structs.replace(row, size=size)
+        writer = {"origin": self._recorder.origin(), "worker": self._worker} if isinstance(row, AttemptRow) else {}
+        return structs.replace(row, size=size, **writer)
 
     def wrap(self, journal: Journal) -> Journal:
         return _StampedJournal(journal, self)

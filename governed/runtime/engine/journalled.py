@@ -1,4 +1,4 @@
-"""The top of a real run's effects. One that the journal holds is answered from it; any other is done, and journalled."""
+"""A real run's effects. One that the journal holds is answered from it; any other is done, and journalled."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ _FIRST = Succession()
 
 
 class Runner:
-    """Call `begin`, then `open` and `drive`, and always `end`. `lane` is the run's place in the thread, if it has one."""
+    """Call `begin`, then `open` and `drive`, and always `end`. `lane` is the run's place in the thread, if any."""
 
     def __init__(self, tree: RunTree, agent: CompiledAgent, scope: RunScope, lane: str | None) -> None:
         self.scope = scope

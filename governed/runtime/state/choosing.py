@@ -15,7 +15,7 @@ _URL = re.compile(r"^\W*[\w+:]{2,}:[/\\]|^postgres(ql)?:|\bpassword\s*=", re.IGN
 
 
 def open_store(state: Store | str | os.PathLike[str] | None) -> Store:
-    """A folder gives the embedded store, and a `postgresql://` URL the shared one. Neither is reached until it is used."""
+    """A folder gives the embedded store, and a `postgresql://` URL the shared one. Neither is reached yet."""
     if not isinstance(state, str | os.PathLike | None):
         if not isinstance(state, Store):
             raise InputError(f"the state must be a folder, a PostgreSQL URL or a Store, not {type(state).__name__}")
