@@ -1,8 +1,8 @@
 import pytest
-from governed.agent.definition import compiled
 from pydantic import BaseModel, Field
 
 from governed import Agent, Runtime, ScriptedModel, ToolCall, events, tool
+from governed.agent.definition import compiled
 from governed.errors import InputError
 from governed.models import Image
 from governed.models.schemas import strict_form
@@ -80,7 +80,9 @@ def test_the_strict_form_requires_all_and_moves_limits_to_the_description():
     strict = strict_form(compiled(Agent("a", output=City)).output.schema)
     assert strict["required"] == ["name", "people"] and strict["additionalProperties"] is False
     assert strict["properties"]["name"] == {"type": "string", "description": '{"maxLength": 9}'}
-    assert [strict_form(compiled(Agent("a", output=kind)).output.schema) for kind in (list[City], dict[str, int])] == [None] * 2
+    assert [strict_form(compiled(Agent("a", output=kind)).output.schema) for kind in (list[City], dict[str, int])] == [
+        None
+    ] * 2
 
 
 async def test_an_image_survives_a_pause_and_stays_in_the_thread():

@@ -1,14 +1,14 @@
 import json
-from governed.agent.definition import compiled
-from governed.tools.declaring import executor_of
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
 from governed import Agent, BuildError, Manifest, Runtime, tool
+from governed.agent.definition import compiled
 from governed.manifest.checking import read_exactly
 from governed.manifest.spec import ModelSpec
+from governed.tools.declaring import executor_of
 
 
 @tool

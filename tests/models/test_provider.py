@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from governed.models.messages import message_from_data, message_to_data
 from dataclasses import replace
 
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from governed import Agent, BuildError, Runtime
 from governed.models import Message, ProviderModel, Request, ToolCall, model_named
 from governed.models.http.request_bodies import Bodies
+from governed.models.messages import message_from_data, message_to_data
 from tests.kit import entries, run, write
 from tests.models.streams import FULL, KEY, Said, chat_chunk, event, model_at, provider, stream
 from tests.real.programs import free_port

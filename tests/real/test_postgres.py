@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from governed.runtime.state.rows import PausedRow
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from governed.audit import audit
 from governed.errors import StateError
 from governed.runtime.state.choosing import open_store
 from governed.runtime.state.postgres import migrations
+from governed.runtime.state.rows import PausedRow
 from tests.kit import entries, governed, write
 from tests.real.cluster_servers import ENCODED, PASSWORD, Postgres, running
 from tests.runtime import crashing, test_store

@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-from governed.runtime.state.rows import CallFinished, decode_row
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +12,8 @@ import pytest
 from governed import Agent, Approval, Budget, Context, ReadPath, Runtime, ScriptedModel, Skill, ToolCall, Url, tool
 from governed.audit import audit
 from governed.errors import StateError
-from governed.guard import Outcome, Substitute
+from governed.guard import Substitute
+from governed.runtime.state.rows import CallFinished, decode_row
 from tests.kit import LEDGER, entries
 from tests.runtime import crashing
 
