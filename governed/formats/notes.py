@@ -33,7 +33,9 @@ class VerifierKey:
         if text.strip().startswith(_PRIVATE):
             raise InputError("this is a private key", "Use the verifier key, which is in the .pub file beside it.")
         name, identifier, public = _fields(text, "verifier key")
-        return cls(name, public)._checked(identifier)
+        key = cls(name, public)
+        _check_id(key, identifier)
+        return key
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> VerifierKey:
@@ -56,11 +58,6 @@ class VerifierKey:
         except InvalidSignature:
             return False
         return True
-
-    def _checked(self, identifier: str) -> VerifierKey:
-        if identifier != self.id.hex():
-            raise InputError("the key doesn't match its id", "Copy it again, whole.")
-        return self
 
     def __str__(self) -> str:
         return f"{self.name}+{self.id.hex()}+{b64encode(_ED25519 + self.public).decode()}"
@@ -98,7 +95,7 @@ class SigningKey:
                 raise InputError("this isn't a private key", advice)
             name, identifier, seed = _fields(text.removeprefix(_PRIVATE), "private key")
             key = cls._from_seed(name, seed)
-            key.verifier._checked(identifier)
+            _check_id(key.verifier, identifier)
         except InputError as error:
             raise InputError(f"{os.fspath(file)}: {error.message}", error.advice) from None
         return key
@@ -174,6 +171,11 @@ def holds_private_key(path: Path) -> bool:
         return False
     with open(path, "rb") as stream:
         return _PRIVATE.encode() in stream.read(64).replace(b"\0", b"")  # UTF-16 too
+
+
+def _check_id(key: VerifierKey, identifier: str) -> None:
+    if identifier != key.id.hex():
+        raise InputError("the key doesn't match its id", "Copy it again, whole.")
 
 
 def _fields(text: str, kind: str) -> tuple[str, str, bytes]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from governed.errors import BuildError
+from governed.memory.vector_store import VectorStore
 from governed.models.messages import Message
 from governed.models.model import Model, Reply, Request
-
-if TYPE_CHECKING:
-    from governed.memory.vector import VectorStore
 
 Ask = Callable[[Request, Model | None], Awaitable[Reply]]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.util import find_spec
@@ -13,10 +13,10 @@ from typing import Any, Protocol
 from governed.errors import ModelError, missing_extra
 from governed.memory.compression import as_text
 from governed.memory.memory import Conversation, Memory, at_least, joined
+from governed.memory.vector_store import Vector as Vector
+from governed.memory.vector_store import VectorId as VectorId
+from governed.memory.vector_store import VectorStore as VectorStore
 from governed.models.messages import Message
-
-Vector = Sequence[float]
-VectorId = tuple[str, str]  # the run whose turn it stands for, and a digest of the embedder's name and the text
 
 _DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -29,17 +29,6 @@ class Embedder(Protocol):
     async def embed(self, texts: Sequence[str]) -> Sequence[Vector]: ...
 
 
-class VectorStore(Protocol):
-    """Each search names its candidates, which is what keeps it inside one thread."""
-
-    async def missing(self, ids: Collection[VectorId]) -> Collection[VectorId]: ...
-
-    async def add(self, vectors: Mapping[VectorId, Vector]) -> None: ...
-
-    async def nearest(self, vector: Vector, among: Collection[VectorId], count: int) -> Sequence[VectorId]:
-        """By cosine similarity."""
-
-
 class LocalEmbedder:
     """Runs a FastEmbed model on this machine. On first use it is downloaded from Hugging Face into `folder`."""
 
@@ -50,12 +39,8 @@ class LocalEmbedder:
         self._mutex = threading.Lock()
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Vector]:
-        self._require_extra()
+        _require_fastembed()
         return await asyncio.to_thread(self._embed, texts)
-
-    def _require_extra(self) -> None:
-        if self._model is None and find_spec("fastembed") is None:
-            raise missing_extra("vector", "vector memory")
 
     def _embed(self, texts: Sequence[str]) -> list[Vector]:
         with self._mutex:
@@ -89,7 +74,7 @@ class VectorMemory(Memory):
 
     async def recall(self, conversation: Conversation, text: str) -> Sequence[Message]:
         if isinstance(self.embedder, LocalEmbedder):
-            self.embedder._require_extra()  # now, and not once a thread has grown long enough to need it
+            _require_fastembed()  # now, and not once a thread has grown long enough to need it
         runs = [*conversation.turns]
         cut = max(len(runs) - self.recent, 0)
         if cut <= self.nearest:
@@ -107,3 +92,8 @@ class VectorMemory(Memory):
     def _describe(self) -> dict[str, Any]:
         own = {"store": type(self.store).__name__} if self.store else {}
         return {"kind": "vector", "nearest": self.nearest, "recent": self.recent, "embedder": self.embedder.name} | own
+
+
+def _require_fastembed() -> None:
+    if find_spec("fastembed") is None:
+        raise missing_extra("vector", "vector memory")

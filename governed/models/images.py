@@ -41,16 +41,6 @@ class Image:
         except InputError as error:
             raise InputError(f"{os.fspath(file)}: {error.message}") from None
 
-    def _base64(self) -> str:
-        return base64.b64encode(self.data).decode()
-
-    def _url(self) -> str:
-        return f"data:{self.media_type};base64,{self._base64()}"
-
-    @classmethod
-    def _from_base64(cls, text: str) -> Image:
-        return cls(base64.b64decode(text, validate=True))
-
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> Any:
         """Its JSON is `{"image": base64}`, so that it can stand anywhere in a typed input."""
@@ -65,9 +55,21 @@ class Image:
         )
 
 
+def as_base64(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def as_data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{as_base64(image)}"
+
+
+def from_base64(text: str) -> Image:
+    return Image(base64.b64decode(text, validate=True))
+
+
 def _from_data(data: dict[str, str]) -> Image:
     try:
-        return Image._from_base64(data["image"])
+        return from_base64(data["image"])
     except InputError as error:
         raise ValueError(error.message) from None
 
@@ -79,7 +81,7 @@ def _to_data(image: object, info: Any) -> Any:
     if not isinstance(image, Image):  # a union tries each of its members
         raise PydanticSerializationUnexpectedValue("not an image")
     if not isinstance(info.context, dict) or (images := info.context.get("images")) is None:
-        return {"image": image._base64()}
+        return {"image": as_base64(image)}
     if image not in images:
         images.append(image)
     return f"[image {images.index(image) + 1}]"

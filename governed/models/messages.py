@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from governed.models.images import Image
+from governed.models.images import Image, as_base64, from_base64
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Message:
         if self.is_error:
             data["is_error"] = True
         if self.images:
-            data["images"] = [image._base64() for image in self.images]
+            data["images"] = [as_base64(image) for image in self.images]
         if self.reasoning:
             data["reasoning"] = self.reasoning
         if self.citations:
@@ -64,7 +64,7 @@ class Message:
             tuple(ToolCall(**call) for call in data.get("calls", ())),
             ToolCall(**data["answers"]) if "answers" in data else None,
             data.get("is_error", False),
-            tuple(map(Image._from_base64, data.get("images", ()))),
+            tuple(map(from_base64, data.get("images", ()))),
             data.get("reasoning", ""),
             tuple(data.get("citations", ())),
             Signed(**data["signed"]) if "signed" in data else None,

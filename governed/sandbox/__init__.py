@@ -2,8 +2,8 @@
 
 The kernel refuses everything by default. `survey` finds the folders that Landlock can grant whole, and `filters` closes
 what Landlock leaves open. A call that needs a closer look is held by seccomp and arrives as one of the `notices`:
-`files` answers those about paths, and `proxy` those about connections. Either does the work itself and hands back the
-result, so a program gains nothing by changing an argument after it was read. `launcher` does the forking.
+`file_calls` answers those about paths, and `proxy` those about connections. Either does the work itself and hands back
+the result, so a program gains nothing by changing an argument after it was read. `launcher` does the forking.
 
 Nothing here is public. On other systems only `settings`, `machine` and `process` may be imported.
 """

@@ -19,7 +19,7 @@ from governed.sandbox import filters, kernel
 from governed.sandbox.file_calls import Files
 from governed.sandbox.machine import Launcher, NotStarted, refusal
 from governed.sandbox.process import LINE_BYTES, Process, Sandbox
-from governed.sandbox.supervising import Supervisor
+from governed.sandbox.supervising import HeldCalls
 from governed.sandbox.survey import Survey, existing
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
         word, detail, listeners = await keeper.receive()
         if word != "confined":
             raise refusal(f"confining a process failed ({detail})", "`governed doctor` says more.")
-        supervisor = Supervisor(listeners[0], Files(survey, system, scratch), proxy)
-        stack.push_async_callback(supervisor.close)
+        held_calls = HeldCalls(listeners[0], Files(survey, system, scratch), proxy)
+        stack.push_async_callback(held_calls.close)
         word, detail, _ = await keeper.receive()
         if word == "failed":
             raise NotStarted(f"{quoted(argv[0])} couldn't be started: {detail}.")
@@ -71,8 +71,8 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
             yield Process(stdin, stdout, stderr, keeper.wait)
         finally:
             await keeper.end()
-        if supervisor.failure:
-            raise supervisor.failure
+        if held_calls.failure:
+            raise held_calls.failure
 
 
 class _Keeper:

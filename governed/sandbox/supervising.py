@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from governed.sandbox.proxy import Proxy
 
 
-class Supervisor:
+class HeldCalls:
     """Once it is closed, or this process is gone, the kernel fails every held call."""
 
     def __init__(self, listener: int, files: Files, proxy: Proxy | None) -> None:

@@ -31,7 +31,7 @@ from tests.models.streams import FULL, PROVIDERS, model_at, stream
 
 WORKSPACE = Workspace("/absent/w", "/absent/home")
 KEY = SigningKey._from_seed("key", bytes(32))
-EXCHANGES = [Exchange(model_at("http://127.0.0.1:1", api)) for api in PROVIDERS]
+EXCHANGES = [Exchange(model_at("http://127.0.0.1:1", api)._target) for api in PROVIDERS]
 MANIFEST = Agent("a", tools=["read_file", "fetch"], policy=ROOT / "policies/research.yaml").manifest()
 
 

@@ -34,7 +34,7 @@ def weather(asked):
 
 
 def read(api, chunks):
-    wire, deltas = model_at("http://127.0.0.1:1", api)._wire, []
+    wire, deltas = model_at("http://127.0.0.1:1", api)._target.wire, []
     framing, draft = wire.framing(), Draft(lambda *delta: deltas.append(delta))
     for chunk in (*chunks, b""):
         for event in framing.feed(chunk):
@@ -191,13 +191,13 @@ async def test_a_refusal_is_one_line_with_its_fix_and_no_secret(api, status, sai
 
 def test_each_message_is_serialised_once_and_a_changed_history_anew(api, monkeypatch):
     model, fitted = model_at("http://127.0.0.1:1", api), []
-    bodies, messages = Bodies(model), [Message("user", "Go")]
+    bodies, messages = Bodies(model._target), [Message("user", "Go")]
     fit = bodies._history._fitted
     monkeypatch.setattr(bodies._history, "_fitted", lambda message: fitted.append(message) or fit(message))
     for step in range(20):
         call = ToolCall("weather", {"city": str(step)})
         messages += [Message("assistant", calls=(call,)), Message("tool", "Sunny", answers=call)]
-        assert bodies.build(Request(messages)) == Bodies(model).build(Request(messages))
+        assert bodies.build(Request(messages)) == Bodies(model._target).build(Request(messages))
     assert fitted == messages
     messages[0] = Message("user", "Changed")
     assert b"Changed" in bodies.build(Request(messages))

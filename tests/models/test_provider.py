@@ -22,7 +22,7 @@ def load(model):
 
 
 def body(model, messages=HELLO, **fields):
-    return json.loads(Bodies(model).build(Request(messages, **fields)))
+    return json.loads(Bodies(model._target).build(Request(messages, **fields)))
 
 
 async def reply_to(data, api="chat"):

@@ -226,3 +226,25 @@ def test_what_a_framework_injects_still_arrives():
     cases = (Pydantic(), with_context, "Go x"), (OpenAI(), with_wrapper, "None x"), (LangChain(), with_state, "Go c0 x")
     for framework, function, expected in cases:
         assert drive(framework, framework.guarded("a", [function]), [(function.__name__, {"word": "x"})]) == [expected]
+
+
+def test_langchain_injects_what_a_tools_own_schema_leaves_out():
+    from langchain.tools import ToolRuntime
+    from langchain_core.tools import BaseTool, StructuredTool
+    from pydantic import BaseModel
+
+    class Word(BaseModel):
+        word: str
+
+    def function(word: str, runtime: ToolRuntime) -> str:
+        return f"{runtime.tool_call_id} {word}"
+
+    class Subclass(BaseTool):
+        def _run(self, word: str, runtime: ToolRuntime) -> str:
+            return function(word, runtime)
+
+    given = {"name": "say", "description": "Says it.", "args_schema": Word}
+    runtime = ToolRuntime(state={}, context=None, config={}, stream_writer=print, tool_call_id="c0", store=None)
+    for tool in (StructuredTool(func=function, **given), Subclass(**given)):
+        (guarded,) = LangChain().guarded("a", [tool]).tools
+        assert guarded.invoke({"word": "x", "runtime": runtime}) == "c0 x"

@@ -50,7 +50,7 @@ async def bodies(api, **settings):
     model = ProviderModel(**PROVIDERS[api] | settings)
     said = (await our_reply(api)).message
     if said._signed and not settings:
-        said = replace(said, _signed=Signed(model._issuer, said._signed.blocks))
+        said = replace(said, _signed=Signed(model._target.issuer, said._signed.blocks))
     broken = ToolCall("no.such", '{"a":')
     messages = [
         Message("user", "Hello", images=(Image(PNG),)),
@@ -65,7 +65,7 @@ async def bodies(api, **settings):
     variants = [replace(model, reasoning=each, max_tokens=9000, constrained=True) for each in ("low", 2000)]
     if api != "messages":  # Anthropic's SDK no longer has a temperature
         variants.append(replace(model, temperature=0.5))
-    built = [Bodies(each).build(full) for each in variants] + [Bodies(model).build(Request(messages))]
+    built = [Bodies(each._target).build(full) for each in variants] + [Bodies(model._target).build(Request(messages))]
     return [json.loads(body) for body in built]
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, Tool
+from langchain_core.tools import BaseTool, InjectedToolArg, Tool
 from langchain_core.tools import tool as as_tool
 from langchain_core.utils.pydantic import get_fields
 
@@ -17,6 +19,8 @@ from governed.guard import Outcome
 from governed.integrations.frameworks.adapter import Adapter, Arguments, FrameworkTool, reply_of
 
 __all__ = ["Guarded"]
+
+_RUNTIMES = (import_module("langgraph.prebuilt").ToolRuntime,) if find_spec("langgraph") else ()
 
 # What LangChain answers when a handler is just `True`.
 _HANDLERS: dict[str, Callable[[Exception], Any]] = {
@@ -40,7 +44,7 @@ class Guarded(Adapter):
         """A copy that keeps the tool's schema and signature, from which LangGraph learns what to inject."""
         adapter, names = self, list(_parameters(tool).get("properties", ()))
         declared = () if isinstance(tool.args_schema, dict) else get_fields(tool.get_input_schema())
-        injected = {*declared, *tool._injected_args_keys} - {*names}
+        injected = {*declared, *_injected_parameters(tool)} - {*names}
 
         class GuardedTool(type(tool)):  # type: ignore[misc]
             def run(self, tool_input: Any, *positional: Any, **options: Any) -> Any:
@@ -129,6 +133,35 @@ def _parameters(tool: Any) -> dict[str, Any]:
         return {"type": "object", "properties": {name: {"type": "string"} for name in (*tool.args, "__arg1")}}
     declared = tool.tool_call_schema
     return declared if isinstance(declared, dict) else dict(declared.model_json_schema())
+
+
+def _injected_parameters(tool: Any) -> set[str]:
+    """Those of its function that the application fills in. A schema of the tool's own needn't list them."""
+    code: Any = _code(tool)
+    # `_run` and `_arun` are the methods that LangChain documents for a subclass to write.
+    functions = [getattr(tool, name) for name in ("_run", "_arun")] if code is tool else [code]
+    return {
+        name
+        for function in functions
+        for name, parameter in inspect.signature(function).parameters.items()
+        if _is_injected(_resolved(parameter.annotation, function))
+    }
+
+
+def _resolved(annotation: Any, function: Any) -> Any:
+    """One at a time, since another parameter's type may exist only for a type checker."""
+    function = inspect.unwrap(getattr(function, "func", function))  # that of a `partial`
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    try:
+        return get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)["it"]
+    except (NameError, AttributeError, SyntaxError, TypeError):
+        return None
+
+
+def _is_injected(hint: Any) -> bool:
+    marks = get_args(hint)[1:] if get_origin(hint) is Annotated else [get_origin(hint) or hint]
+    kinds = [mark if isinstance(mark, type) else type(mark) for mark in marks]
+    return any(issubclass(kind, (InjectedToolArg, *_RUNTIMES)) for kind in kinds)
 
 
 def _code(tool: Any) -> object:

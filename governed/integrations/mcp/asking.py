@@ -25,6 +25,7 @@ from governed.runtime.approvals.terminal import describe
 
 Request = ServerRequestContext[Any, Any]
 Question = types.ElicitRequest | types.CreateMessageRequest
+Handler = Callable[["Asker"], Coroutine[Any, Any, Any]]
 
 _PATIENCE_SECONDS = 3_600
 _FORM = {
@@ -37,12 +38,15 @@ _FORM = {
 class Asker:
     """The client of one request."""
 
-    def __init__(self, request: Request, pending: dict[str, Asker]) -> None:
-        self.request = request
-        self._pending = pending
-        self._has = request.session.client_capabilities or types.ClientCapabilities()
-        self._is_modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS
-        self._news: asyncio.Queue[tuple[Question, asyncio.Future[Any]] | None] = asyncio.Queue()
+    def __init__(self, request: Request, waiting: _WaitingWork | None = None) -> None:
+        self._first_request = request
+        self._waiting = waiting
+        self._has = _capabilities(request)
+
+    @property
+    def request(self) -> Request:
+        """The latest, since a client that replies to a question does so in a new one."""
+        return self._waiting.request if self._waiting else self._first_request
 
     async def ask_model(self, parameters: types.CreateMessageRequestParams) -> types.CreateMessageResult:
         if self._has.sampling is None:
@@ -76,66 +80,93 @@ class Asker:
 
     async def _ask(self, question: Question, kind: Any) -> Any:
         """None if the client gives no reply."""
-        if self._is_modern:
-            self._news.put_nowait((question, reply := asyncio.get_running_loop().create_future()))
-            return await reply
+        if self._waiting:
+            return await self._waiting.ask(question)
         with suppress(MCPError, ValueError):
             related = ServerMessageMetadata(related_request_id=self.request.request_id)
             return await self.request.session.send_request(question, kind, metadata=related)
         return None
 
-    def _begin(self, work: Coroutine[Any, Any, Any]) -> None:
-        self._task = asyncio.create_task(work)
-        self._task.add_done_callback(lambda _: self._news.put_nowait(None))
 
-    def _go_on(self, request: Request, reply: Any) -> None:
+class _WaitingWork:
+    """The work for one request in the 2026 protocol. It is a task, which outlives each "input required"."""
+
+    def __init__(self, request: Request, work: Handler) -> None:
         self.request = request
-        self._timer.cancel()
-        if not self._reply.done():
-            self._reply.set_result(reply)
+        self._news: asyncio.Queue[tuple[Question, asyncio.Future[Any]] | None] = asyncio.Queue()  # None: it has ended
+        self._reply: asyncio.Future[Any] | None = None
+        self.task = asyncio.create_task(work(Asker(request, self)))
+        self.task.add_done_callback(lambda _: self._news.put_nowait(None))
 
-    async def _next(self) -> Any:
-        """The result, or the next question."""
+    async def ask(self, question: Question) -> Any:
+        reply = asyncio.get_running_loop().create_future()
+        self._news.put_nowait((question, reply))
+        return await reply
+
+    async def next_question(self) -> Question | None:
+        """None once the task has its result."""
         try:
             news = await self._news.get()
         except asyncio.CancelledError:
-            self._task.cancel()
+            self.task.cancel()
             raise
         if news is None:
-            return self._task.result()
+            return None
         question, self._reply = news
-        self._pending[state := secrets.token_urlsafe(16)] = self
-        self._timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, self._give_up, state)
-        return types.InputRequiredResult(input_requests={"question": question}, request_state=state)
+        return question
 
-    def _give_up(self, state: str) -> None:
-        del self._pending[state]
-        self._timer.cancel()
-        self._task.cancel()
+    def answer(self, request: Request, reply: Any) -> None:
+        self.request = request
+        if self._reply and not self._reply.done():
+            self._reply.set_result(reply)
 
 
 class Questions:
     """The requests that wait for their client's reply. Each is found by a secret that only its client was given."""
 
     def __init__(self) -> None:
-        self._pending: dict[str, Asker] = {}
+        self._open: dict[str, tuple[_WaitingWork, asyncio.TimerHandle]] = {}
 
-    async def serve(self, request: Request, parameters: Any, work: Callable[[Asker], Coroutine[Any, Any, Any]]) -> Any:
+    async def serve(self, request: Request, parameters: Any, work: Handler) -> Any:
         if (state := getattr(parameters, "request_state", None)) is not None:
-            if (asker := self._pending.pop(state, None)) is None:
+            if state not in self._open:
                 raise MCPError(types.INVALID_PARAMS, "That question is no longer open; make the request afresh")
-            asker._go_on(request, (parameters.input_responses or {}).get("question"))
-            return await asker._next()
-        asker = Asker(request, self._pending)
-        if not asker._is_modern or (asker._has.elicitation is None and asker._has.sampling is None):
-            return await work(asker)
-        asker._begin(work(asker))
-        return await asker._next()
+            waiting = self._take(state)
+            waiting.answer(request, (parameters.input_responses or {}).get("question"))
+            return await self._result_or_question(waiting)
+        has = _capabilities(request)
+        can_be_asked = has.elicitation is not None or has.sampling is not None
+        if can_be_asked and request.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return await self._result_or_question(_WaitingWork(request, work))
+        return await work(Asker(request))
 
     async def aclose(self) -> None:
-        for state, asker in list(self._pending.items()):
-            asker._give_up(state)
-            await asyncio.wait([asker._task])
+        while self._open:
+            task = self._give_up(next(iter(self._open)))
+            await asyncio.wait([task])
+
+    async def _result_or_question(self, waiting: _WaitingWork) -> Any:
+        question = await waiting.next_question()
+        if question is None:
+            return waiting.task.result()
+        state = secrets.token_urlsafe(16)
+        timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, self._give_up, state)
+        self._open[state] = waiting, timer
+        return types.InputRequiredResult(input_requests={"question": question}, request_state=state)
+
+    def _take(self, state: str) -> _WaitingWork:
+        waiting, timer = self._open.pop(state)
+        timer.cancel()
+        return waiting
+
+    def _give_up(self, state: str) -> asyncio.Task[Any]:
+        task = self._take(state).task
+        task.cancel()
+        return task
+
+
+def _capabilities(request: Request) -> types.ClientCapabilities:
+    return request.session.client_capabilities or types.ClientCapabilities()
 
 
 def told(text: str, *, failed: bool = False) -> types.CallToolResult:

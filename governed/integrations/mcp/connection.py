@@ -236,9 +236,8 @@ class Connection:
             self._leaving.set()
 
         async with start(self._server._command, sandbox) as process:
-            lines = MessageLines(process.stdout, process.stdin, self._keep)
-            self._outgoing = Outgoing(lines, self._info)
-            lines.shortcut = self._outgoing.take
+            self._outgoing = Outgoing(process.stdin, self._info)
+            lines = MessageLines(process.stdout, process.stdin, self._keep, self._outgoing.take)
             attending = asyncio.create_task(attend())
             try:
                 yield lines, lines

@@ -17,6 +17,7 @@ from governed.guard import Guard, Outcome
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
 from governed.integrations.mcp.calling import Relay, relay
 from governed.integrations.mcp.connection import as_data
+from governed.integrations.mcp.http_sessions import SessionKey
 from governed.integrations.mcp.serving import AgentServer, caller_of
 from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
@@ -47,9 +48,7 @@ def gateway_for(
     if gateway.serving("list_prompts") or gateway.serving("get_prompt"):
         handlers["on_list_prompts"] = gateway.handler(_Run.list_prompts)
         handlers["on_get_prompt"] = gateway.handler(_Run.get_prompt)
-    server = AgentServer(agent, gateway.lifespan, handlers)
-    server.incoming = gateway.incoming
-    return server
+    return AgentServer(agent, gateway.lifespan, handlers, gateway.incoming, gateway.end_session)
 
 
 class _Gateway:
@@ -70,7 +69,7 @@ class _Gateway:
         offered = [each for each in self._granted if not isinstance(each, FeatureTool)]
         self.names = {alias(each.name): each.name for each in offered}
         self._listing = [*map(_listed, offered)]
-        self._runs: dict[object, _Run] = {}
+        self._runs: dict[SessionKey, _Run] = {}
         self._opening = asyncio.Lock()
 
     def serving(self, feature: str) -> list[str]:
@@ -88,8 +87,8 @@ class _Gateway:
                 run = await self._run_of(request)
                 if request.request is None and request.params and "progress_token" not in (request.meta or ()):
                     self.incoming.accept(request.protocol_version, request.params)
-                    self._on_stdio = run, Asker(request, {})
-                return await run.questions.serve(request, parameters, lambda asker: method(run, asker, parameters))
+                    self._on_stdio = run, Asker(request)
+                return await run.serve(request, parameters, method)
             except GovernedError as error:
                 raise MCPError(types.INTERNAL_ERROR, error.message) from None
 
@@ -104,6 +103,14 @@ class _Gateway:
             for key in list(self._runs):
                 await self._end(key)
 
+    async def end_session(self, key: SessionKey) -> None:
+        """The SDK is cancelling the session's requests, and their outcomes belong inside its run."""
+        async with self._opening:
+            run = self._runs.get(key)
+        if run:
+            await run.until_idle()
+            await self._end(key)
+
     def _plain_call(self, name: str, arguments: dict[str, Any]) -> Work | None:
         """Only a call that can lead to no question for the client."""
         if self._on_stdio is None or self.names.get(name) not in self._never_asking:
@@ -116,7 +123,7 @@ class _Gateway:
     async def _run_of(self, request: Request) -> _Run:
         """One for a pipe or an HTTP session. The 2026 protocol has no sessions, so there a principal has one."""
         principal, session = caller_of(request, self._principal)
-        key = principal and principal.id, session
+        key = principal.id if principal else None, session
         if key not in self._runs:
             async with self._opening:
                 if key not in self._runs:
@@ -125,26 +132,38 @@ class _Gateway:
                         guarding(self._agent, principal=principal, skill=self._skill)
                     )
                     self._runs[key] = _Run(self, guard, stack)
-                    if session:
-                        request.session._connection.exit_stack.push_async_callback(self._end, key)
         return self._runs[key]
 
-    async def _end(self, key: object) -> None:
+    async def _end(self, key: SessionKey) -> None:
         if run := self._runs.pop(key, None):
             await uninterrupted(run.stack.aclose())
 
 
 class _Run:
     def __init__(self, gateway: _Gateway, guard: Guard, stack: AsyncExitStack) -> None:
-        self.questions = Questions()
+        self._questions = Questions()
+        self._under_way: set[asyncio.Future[None]] = set()
         self.stack = stack
-        stack.push_async_callback(self.questions.aclose)
+        stack.push_async_callback(self._questions.aclose)
         self._gateway, self._guard = gateway, guard
         self._owners: dict[str, str] = {}  # the server of each URI, and of each template's start
 
     @property
     def has_unknown_outcome(self) -> bool:
         return bool(self._guard._scope.tally.unknown)
+
+    async def serve(self, request: Request, parameters: Any, method: Callable[[_Run, Asker, Any], Any]) -> Any:
+        served = asyncio.get_running_loop().create_future()
+        self._under_way.add(served)
+        try:
+            return await self._questions.serve(request, parameters, lambda asker: method(self, asker, parameters))
+        finally:
+            self._under_way.remove(served)
+            served.set_result(None)
+
+    async def until_idle(self) -> None:
+        while self._under_way:
+            await asyncio.wait(self._under_way)
 
     async def call_tool(self, asker: Asker, parameters: types.CallToolRequestParams) -> types.CallToolResult:
         name = self._gateway.names.get(parameters.name, parameters.name)

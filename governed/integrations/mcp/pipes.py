@@ -13,6 +13,13 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic_core import from_json, to_json
 
+Shortcut = Callable[[dict[str, Any] | None], bool]
+
+
+def write_message(writer: asyncio.StreamWriter, message: dict[str, Any]) -> None:
+    if not writer.is_closing():
+        writer.write(to_json({"jsonrpc": "2.0", **message}) + b"\n")
+
 
 class MessageLines:
     """Both of the streams that the SDK wants. `noise` is given each line that is no message.
@@ -21,26 +28,27 @@ class MessageLines:
     """
 
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, noise: Callable[[bytes], None]
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        noise: Callable[[bytes], None],
+        shortcut: Shortcut | None,
     ) -> None:
-        self._reader, self._writer, self._noise = reader, writer, noise
-        self.shortcut: Callable[[dict[str, Any] | None], bool] = lambda _: False
-        self.has_ended = False
+        self._reader = reader
+        self._writer = writer
+        self._noise = noise
+        self._shortcut: Shortcut = shortcut or (lambda _: False)
 
     async def receive(self) -> SessionMessage:
         while line := await self._line():
             try:
-                if isinstance(data := from_json(line), dict) and self.shortcut(data):
+                if isinstance(data := from_json(line), dict) and self._shortcut(data):
                     continue
                 return SessionMessage(types.jsonrpc_message_adapter.validate_json(line, by_name=False))
             except ValueError:
-                if (failure := self._refuse(line)) and not self.shortcut(failure):
+                if (failure := self._refuse(line)) and not self._shortcut(failure):
                     return SessionMessage(types.JSONRPCError(jsonrpc="2.0", **failure))
         raise anyio.EndOfStream
-
-    def write(self, message: dict[str, Any]) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(to_json({"jsonrpc": "2.0", **message}) + b"\n")
 
     async def send(self, item: SessionMessage, /) -> None:
         try:
@@ -65,8 +73,7 @@ class MessageLines:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.has_ended = True
-        self.shortcut(None)
+        self._shortcut(None)
 
     async def _line(self) -> bytes:
         try:
@@ -86,6 +93,6 @@ class MessageLines:
                 }
                 if "method" not in data:
                     return failure
-                self.write(failure)
+                write_message(self._writer, failure)
         self._noise(line)
         return None

@@ -8,36 +8,43 @@ import stat
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import Any
 
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.routing import Route, Router
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from governed.agent import Agent
 from governed.integrations.mcp.asking import Request
+from governed.integrations.mcp.http_sessions import EndSession, HttpSessions
 from governed.integrations.mcp.pipes import MessageLines
 from governed.integrations.mcp.shortcuts import Incoming
-from governed.integrations.web.access import Access
+from governed.integrations.web.access import Access, rules_of
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
 from governed.policy.principal import Principal
 from governed.sandbox.process import LINE_BYTES
 
 PATH = "/mcp"
 
-_SESSIONS = 256  # each may have a process for every server
-
 
 class AgentServer(Server):
-    def __init__(self, agent: Agent[Any, Any], lifespan: Any, handlers: Mapping[str, Any]) -> None:
+    """`incoming` takes the plain calls on a pipe, and `end_session` is told of each HTTP session that has ended."""
+
+    def __init__(
+        self,
+        agent: Agent[Any, Any],
+        lifespan: Any,
+        handlers: Mapping[str, Any],
+        incoming: Incoming | None = None,
+        end_session: EndSession | None = None,
+    ) -> None:
         super().__init__(agent.name, version=agent.manifest().hash, lifespan=lifespan, **handlers)
         self.middleware.clear()  # the SDK's spans; the runtime's own telemetry has each call
-        self.incoming: Incoming | None = None
+        self.incoming = incoming
+        self.end_session = end_session
 
 
 def caller_of(request: Request, on_stdio: Principal | None) -> tuple[Principal | None, str | None]:
@@ -48,33 +55,23 @@ def caller_of(request: Request, on_stdio: Principal | None) -> tuple[Principal |
     return principal_of(http.scope), http.headers.get("mcp-session-id") if has_session else None
 
 
-def app_for(server: Server, access: Access) -> ASGIApp:
-    """The door checks Host, Origin and size, in place of the SDK."""
-    sessions = StreamableHTTPSessionManager(server, max_request_body_size=access._max_bytes, max_sessions=_SESSIONS)
-    return AccessMiddleware(Router([Route(PATH, _Sessions(sessions))], lifespan=lambda _: sessions.run()), access)
+def app_for(server: AgentServer, access: Access) -> ASGIApp:
+    """Our middleware checks Host, Origin and size, in place of the SDK."""
+    sessions = HttpSessions(server, rules_of(access).max_bytes, server.end_session)
+    return AccessMiddleware(Router([Route(PATH, sessions)], lifespan=sessions.lifespan), access)
 
 
 async def serve_stdio(server: AgentServer) -> None:
     """Until the client closes its end."""
-    transport: AbstractAsyncContextManager[Any] = _pipes() if all(map(_is_pipe, (0, 1))) else stdio_server()
+    transport: AbstractAsyncContextManager[Any] = (
+        _pipes(server.incoming) if all(map(_is_pipe, (0, 1))) else stdio_server()
+    )
     async with transport as (reading, writing):
-        if server.incoming and isinstance(reading, MessageLines):
-            server.incoming.lines, reading.shortcut = reading, server.incoming.take
         await server.run(reading, writing, server.create_initialization_options())
 
 
-class _Sessions:
-    def __init__(self, sessions: StreamableHTTPSessionManager) -> None:
-        self._sessions = sessions
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """The SDK lets only the user who opened a session use it, so the principal is its user."""
-        user = AuthenticatedUser(AccessToken(token="", client_id=principal_of(scope).id, scopes=[]))
-        await self._sessions.handle_request({**scope, "user": user}, receive, send)
-
-
 @asynccontextmanager
-async def _pipes() -> AsyncIterator[tuple[MessageLines, MessageLines]]:
+async def _pipes(calls: Incoming | None) -> AsyncIterator[tuple[MessageLines, MessageLines]]:
     """The SDK's own transport goes through a thread for each line. As there, what a tool prints goes to stderr."""
     loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(LINE_BYTES)
     with open(os.dup(0), "rb", buffering=0) as incoming, open(os.dup(1), "wb", buffering=0) as outgoing:
@@ -84,8 +81,10 @@ async def _pipes() -> AsyncIterator[tuple[MessageLines, MessageLines]]:
         reading, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
         protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
         writing, _ = await loop.connect_write_pipe(lambda: protocol, outgoing)
+        writer = asyncio.StreamWriter(writing, protocol, None, loop)
+        lines = MessageLines(reader, writer, _complain, partial(calls.take, writer) if calls else None)
         try:
-            yield (lines := MessageLines(reader, asyncio.StreamWriter(writing, protocol, None, loop), _complain)), lines
+            yield lines, lines
         finally:
             reading.close()
             writing.close()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -51,29 +52,50 @@ class Access:
                 raise BuildError(f"the token of {principal.id} must be 16 or more ASCII characters, with no space")
         if min(max_bytes, per_minute) < 1:
             raise BuildError("max_bytes and per_minute must be at least 1")
-        # By digest, so that the time that a look-up takes says nothing about a token.
-        self._tokens = {sha256(token.encode()).digest(): principal for token, principal in (tokens or {}).items()}
-        self._authenticate = authenticate
-        self._hosts = {*LOOPBACK, *map(_host, _listed(hosts))}
-        self._origins = {_origin(origin) for origin in _listed(origins)}
-        self._max_bytes = max_bytes
-        self._per_minute = per_minute
+        self._rules = AccessRules(
+            tokens={sha256(token.encode()).digest(): principal for token, principal in (tokens or {}).items()},
+            authenticate=authenticate,
+            hosts=frozenset([*LOOPBACK, *map(_host, _listed(hosts))]),
+            origins=frozenset(map(_origin, _listed(origins))),
+            max_bytes=max_bytes,
+            per_minute=per_minute,
+        )
 
-    def _has_host(self, header: str) -> bool:
+
+@dataclass(frozen=True, slots=True)
+class AccessRules:
+    """An `Access`, checked, in the form that each request is held to."""
+
+    tokens: Mapping[bytes, Principal]  # by digest, so that the time that a look-up takes says nothing about a token
+    authenticate: Authenticate | None
+    hosts: frozenset[str]
+    origins: frozenset[str]
+    max_bytes: int
+    per_minute: int
+
+    def has_host(self, header: str) -> bool:
+        """A host that is listed without a port may have any."""
         found = _HOST.fullmatch(header.lower())
-        return bool(found and {found[0], found[1]} & self._hosts)
+        return found is not None and (found[0] in self.hosts or found[1] in self.hosts)
 
-    def _has_origin(self, origin: str, host: str) -> bool:
-        return origin.lower() in {*self._origins, f"http://{host.lower()}", f"https://{host.lower()}"}
+    def has_origin(self, origin: str, host: str) -> bool:
+        own = (f"http://{host.lower()}", f"https://{host.lower()}")
+        return origin.lower() in own or origin.lower() in self.origins
 
-    async def _identify(self, request: Request) -> Principal | None:
-        if (function := self._authenticate) is None:
+    async def identify(self, request: Request) -> Principal | None:
+        if (function := self.authenticate) is None:
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
-            return self._tokens.get(sha256(token.strip().encode()).digest()) if scheme.lower() == "bearer" else None
+            return self.tokens.get(sha256(token.strip().encode()).digest()) if scheme.lower() == "bearer" else None
         found = await settled(function(request) if is_async(function) else await in_thread(lambda: function(request)))
         if not isinstance(found, Principal | None):
             raise TypeError(f"`authenticate` must return a Principal or None, not a {type(found).__name__}")
         return found
+
+
+def rules_of(access: Access) -> AccessRules:
+    if not isinstance(access, Access):
+        raise BuildError(f"expected an Access, not {type(access).__name__}")
+    return access._rules
 
 
 def read_principals(file: str | os.PathLike[str]) -> dict[str, Principal]:

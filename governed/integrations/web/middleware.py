@@ -10,8 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from governed.errors import BuildError
-from governed.integrations.web.access import Access
+from governed.integrations.web.access import Access, rules_of
 from governed.policy.principal import Principal
 
 _PRINCIPAL = "governed.principal"
@@ -29,10 +28,10 @@ class AccessMiddleware:
     """`public` are the paths that anyone may GET. They still get the checks of Host and Origin."""
 
     def __init__(self, app: ASGIApp, access: Access, public: Collection[str] = ()) -> None:
-        if not isinstance(access, Access):
-            raise BuildError(f"expected an Access, not {type(access).__name__}")
-        self._app, self._access, self._public = app, access, public
-        self._rates = _Rates(access._per_minute)
+        self._app = app
+        self._rules = rules_of(access)
+        self._public = public
+        self._rates = _Rates(self._rules.per_minute)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -42,7 +41,8 @@ class AccessMiddleware:
         request = Request(scope)
         try:
             self._check_place(request)
-            if request.method != "GET" or scope["path"].removeprefix(scope.get("root_path", "")) not in self._public:
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            if request.method != "GET" or path not in self._public:
                 scope = {**scope, _PRINCIPAL: await self._admit(request)}
                 receive = await self._read_ahead(request, receive)
         except Refusal as refusal:
@@ -52,34 +52,34 @@ class AccessMiddleware:
     def _check_place(self, request: Request) -> None:
         """A page elsewhere can make a browser call loopback, under its own Origin or under a name that it rebinds."""
         hosts = request.headers.getlist("host")
-        if len(hosts) != 1 or not self._access._has_host(hosts[0]):
+        if len(hosts) != 1 or not self._rules.has_host(hosts[0]):
             raise Refusal(421, "this server isn't set up for that Host; list it in `hosts`, or with --allow-host")
-        if not all(self._access._has_origin(origin, hosts[0]) for origin in request.headers.getlist("origin")):
+        if not all(self._rules.has_origin(origin, hosts[0]) for origin in request.headers.getlist("origin")):
             raise Refusal(403, "pages of that Origin may not call this server")
 
     async def _admit(self, request: Request) -> Principal:
         """Strangers are counted by address, apart from principals, so that they can't use up anyone's turns."""
-        principal = await self._access._identify(request)
-        caller = (
-            ("principal", principal.id) if principal else ("address", request.client.host if request.client else "")
-        )
+        principal = await self._rules.identify(request)
+        address = request.client.host if request.client else ""
+        caller = ("principal", principal.id) if principal else ("address", address)
         if wait := self._rates.wait(caller):
-            message = f"the rate is over the limit per_minute ({self._access._per_minute:,})"
+            message = f"the rate is over the limit per_minute ({self._rules.per_minute:,})"
             raise Refusal(429, message, {"Retry-After": str(math.ceil(wait))})
         if principal is None:
             raise Refusal(401, "this needs a valid bearer token or sign-in", {"WWW-Authenticate": "Bearer"})
         return principal
 
     async def _read_ahead(self, request: Request, receive: Receive) -> Receive:
-        """The whole body first, so that nothing behind the door starts on one that turns out too large."""
-        most, stated = self._access._max_bytes, request.headers.get("content-length", "")
+        """The whole body first, so that nothing behind this starts on one that turns out too large."""
+        most, stated = self._rules.max_bytes, request.headers.get("content-length", "")
         too_large = stated.isdecimal() and (len(stated) > 18 or int(stated) > most)
         body, more = bytearray(), True
         while more and not too_large:
             if (message := await receive())["type"] != "http.request":
                 raise Refusal(400, "the request was cut short")
             body += message.get("body", b"")
-            more, too_large = message.get("more_body", False), len(body) > most
+            more = message.get("more_body", False)
+            too_large = len(body) > most
         if too_large:
             raise Refusal(413, f"the request is over the limit max_bytes ({most:,})")
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
@@ -107,7 +107,8 @@ class _Rates:
         """Count a request and return 0, or else the seconds until one would be let in."""
         now = time.monotonic()
         if now > self._swept + 60:
-            self._full_at, self._swept = {key: at for key, at in self._full_at.items() if at > now}, now
+            self._full_at = {key: at for key, at in self._full_at.items() if at > now}
+            self._swept = now
         owed = max(self._full_at.get(caller, now) - now, 0) + self._cost
         if owed > 60 + self._cost / 2:
             return owed - 60

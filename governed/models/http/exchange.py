@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import re
+import ssl
 from contextlib import aclosing
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,12 +20,12 @@ from governed.models.http.connections import Connections
 from governed.models.http.failures import ModelRefusal, ProviderError
 from governed.models.http.request_bodies import Bodies
 from governed.models.model import Model, Reply, Request
+from governed.models.providers.target import Target
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import Framing, ServerEvents, WholeBody
 
 if TYPE_CHECKING:
     from governed.models.providers.aws_signing import AwsSigner
-    from governed.models.providers.provider import ProviderModel
 
 _CONNECT_SECONDS = 10
 _ERROR_BYTES = 64 * 1024
@@ -32,26 +33,26 @@ _SHORTEST_SECRET = 6  # a shorter value, such as a version, would blank out part
 
 
 class Exchange(Model):
-    def __init__(self, model: ProviderModel) -> None:
-        self._model = model
-        self._wire = model._wire
-        self._who = f"{model.name} at {model._endpoint}"
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._wire = target.wire
+        self._who = f"{target.name} at {target.endpoint}"
         try:
-            self._url = httpx.URL(model._url)
+            self._url = httpx.URL(target.url)
         except httpx.InvalidURL:
             raise ProviderError(f"the address of {self._who} isn't valid", "Check `base_url`.") from None
         fixed = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "governed"}
-        given = (*self._wire.headers, *model._preset.headers.items(), *model.headers.items())
+        given = (*self._wire.headers, *target.preset.headers.items(), *target.headers.items())
         self._headers = fixed | {name.lower(): value for name, value in given}
-        self._timeouts = httpx.Timeout(model.timeout, connect=min(model.timeout, _CONNECT_SECONDS)).as_dict()
+        self._timeouts = httpx.Timeout(target.timeout, connect=min(target.timeout, _CONNECT_SECONDS)).as_dict()
 
     def endpoints(self) -> list[dict[str, Any]]:
-        return self._model.endpoints()
+        return self._target.endpoints()
 
     async def respond(self, request: Request) -> Reply:
-        model, draft = self._model, Draft(request.on_delta)
+        target, draft = self._target, Draft(request.on_delta)
         if (bodies := request.scratch.get(self)) is None:
-            bodies = request.scratch[self] = Bodies(model)
+            bodies = request.scratch[self] = Bodies(target)
         body, names = bodies.build(request), bodies.names
         headers = await self._authorised(body)
         sent = httpx.Request("POST", self._url, headers=headers, content=body, extensions={"timeout": self._timeouts})
@@ -67,22 +68,27 @@ class Exchange(Model):
                 raise ProviderError(message, "Use a server that counts tokens, or limit `max_steps` instead.")
         except (ModelRefusal, httpx.TransportError, OSError, ProviderError) as cause:
             error = self._explained(cause, headers, request.proxy)
-            error.after_output = draft.has_output
-            error.usage = draft.usage if draft.usage.total_tokens else None
-            raise error from None  # the cause may repeat a header or the query
-        return Reply(draft.message(model._issuer, names), draft.usage, model._endpoint, model.name)
+            raise ProviderError(
+                error.message,
+                error.advice,
+                transient=error.transient,
+                wait=error.wait,
+                after_output=draft.has_output,
+                usage=draft.usage if draft.usage.total_tokens else None,
+            ) from None  # the cause may repeat a header or the query
+        return Reply(draft.message(target.issuer, names), draft.usage, target.endpoint, target.name)
 
     async def _authorised(self, body: bytes) -> dict[str, str]:
         """The key is read now, and kept nowhere."""
-        model = self._model
-        if variable := model._key_variable:
+        target = self._target
+        if variable := target.key_variable:
             key = os.environ.get(variable, "").strip()
             if not re.fullmatch(r"[!-~]+", key):
                 state = "holds characters that no key has" if key else "isn't set"
                 raise ProviderError(f"{variable} {state}, and {self._who} needs it", f"Set {variable} to your key.")
             name, form = self._wire.key_header
             return self._headers | {name: form.format(key=key)}
-        if model.provider == "bedrock":
+        if target.provider == "bedrock":
             return await asyncio.to_thread(self._signer.signed, str(self._url), self._headers, body)
         return self._headers
 
@@ -90,7 +96,7 @@ class Exchange(Model):
     def _signer(self) -> AwsSigner:
         from governed.models.providers.aws_signing import AwsSigner
 
-        return AwsSigner(self._model.region or "")
+        return AwsSigner(self._target.region or "")
 
     async def _send(self, connections: Connections, sent: httpx.Request, proxy: str | None, draft: Draft) -> None:
         async with connections.send(sent, proxy) as response:
@@ -112,7 +118,7 @@ class Exchange(Model):
                 self._wire.read(event, draft)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
             if chunk or draft.finish:  # else the stream broke off inside an event, which `_require_whole` reports
-                message = f"{self._who} sent something that isn't a reply of the `{self._model._api}` API"
+                message = f"{self._who} sent something that isn't a reply of the `{self._target.api}` API"
                 raise ProviderError(message, "Check `base_url` and `api`.") from None
 
     def _require_whole(self, draft: Draft) -> None:
@@ -128,30 +134,28 @@ class Exchange(Model):
             raise ProviderError(f"{self._who} didn't complete its reply, for the reason {quoted(draft.finish, 60)}")
 
     def _explained(self, cause: Exception, headers: dict[str, str], proxy: str | None) -> ProviderError:
-        model, kind = self._model, type(cause).__name__
+        target, kind = self._target, type(cause).__name__
         if isinstance(cause, ProviderError):
             return cause
         if isinstance(cause, ModelRefusal):
             how = f"answered HTTP {cause.status}" if cause.status else "failed"
             said = quoted(" ".join(self._without_secrets(cause.said, headers).split()), 400)
-            advice = cause.advice(model._key_variable, model._preset.if_unknown.format(name=model.name))
-            error = ProviderError(f"{self._who} {how}: {said}", advice)
-            error.transient, error.wait = cause.transient, cause.wait
-            return error
-        if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+            advice = cause.advice(target.key_variable, target.preset.if_unknown.format(name=target.name))
+            return ProviderError(f"{self._who} {how}: {said}", advice, transient=cause.transient, wait=cause.wait)
+        if _is_untrusted(cause):
             advice = "If a private authority signed it, name that authority's file in SSL_CERT_FILE."
             return ProviderError(f"the certificate of {self._who} isn't trusted", advice)
         if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-            advice = "Check the agent's `proxy`." if proxy else model._preset.if_unreachable
+            advice = "Check the agent's `proxy`." if proxy else target.preset.if_unreachable
             return _transient(f"can't connect to {self._who} ({kind})", advice)
         if isinstance(cause, httpx.TimeoutException):
-            return _transient(f"{self._who} was silent for {model.timeout:g} s", "Raise the model's `timeout`.")
+            return _transient(f"{self._who} was silent for {target.timeout:g} s", "Raise the model's `timeout`.")
         return _transient(f"the connection to {self._who} broke ({kind})", "Try again.")
 
     def _without_secrets(self, text: str, headers: dict[str, str]) -> str:
         """Servers quote the key, the headers and the URL that they were sent."""
-        query = self._model._address.query
-        secrets = [*self._model.headers.values(), *re.split("[&=]", query), *(value for _, value in parse_qsl(query))]
+        query = self._target.address.query
+        secrets = [*self._target.headers.values(), *re.split("[&=]", query), *(value for _, value in parse_qsl(query))]
         secrets += [value for name, value in headers.items() if name not in self._headers]
         words = {word for secret in secrets for word in secret.removeprefix("Bearer ").split()}
         for word in sorted(words, key=len, reverse=True):
@@ -161,9 +165,14 @@ class Exchange(Model):
 
 
 def _transient(message: str, advice: str) -> ProviderError:
-    error = ProviderError(message, advice)
-    error.transient = True
-    return error
+    return ProviderError(message, advice, transient=True)
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    """httpx wraps the TLS library's error in others."""
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 async def _error_in(response: httpx.Response) -> Any:

@@ -20,10 +20,21 @@ _PASSING = re.compile(r"overloaded|rate.?limit|throttl|unavailable|server_?error
 
 
 class ProviderError(ModelError):
-    transient = False  # the same request may succeed later
-    wait: float | None = None  # as long as the provider asked for
-    after_output = False
-    usage: Usage | None = None  # what the failed request cost
+    def __init__(
+        self,
+        message: str,
+        advice: str = "",
+        *,
+        transient: bool = False,
+        wait: float | None = None,
+        after_output: bool = False,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message, advice)
+        self.transient = transient  # the same request may succeed later
+        self.wait = wait  # as long as the provider asked for
+        self.after_output = after_output
+        self.usage = usage  # what the failed request cost
 
 
 class ModelRefusal(Exception):

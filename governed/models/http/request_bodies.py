@@ -5,23 +5,21 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from governed.errors import ModelError
 from governed.models.http.history import History, alias
 from governed.models.model import Request
+from governed.models.providers.target import Target
 from governed.models.schemas import in_words, strict_form
 from governed.models.wires.wire import Head, Json, serialised
 
-if TYPE_CHECKING:
-    from governed.models.providers.provider import ProviderModel
-
 
 class Bodies:
-    def __init__(self, model: ProviderModel) -> None:
-        self._model = model
-        self._wire = model._wire
-        self._history = History(self._wire, model._issuer, model._preset.call_ids)
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._wire = target.wire
+        self._history = History(self._wire, target.issuer, target.preset.call_ids)
         self._basis: object = None  # what the head was built from
         self.names: dict[str, str] = {}  # the manifest's name for each alias
 
@@ -40,7 +38,7 @@ class Bodies:
         return b"".join((self._opening, history.closed, serialised(last), b"]}"))
 
     def _head_of(self, request: Request, calls_without_tools: bool) -> Head:
-        model = self._model
+        target = self._target
         self.names = {alias(tool.name): tool.name for tool in request.tools}
         if len(self.names) < len(request.tools):
             raise ModelError("two tools would have the same name for the provider", "Rename one.")
@@ -52,22 +50,22 @@ class Bodies:
         instructions = "\n\n".join(filter(None, texts))
         prefix = hashlib.sha256(serialised([instructions, list(self.names)])).hexdigest()[:32]
         return Head(
-            model.name,
-            model._preset,
-            instructions,
-            tools,
-            schema,
-            strict,
-            model.temperature,
-            model.max_tokens,
-            model.reasoning,
-            prefix if model.cache else None,
-            calls_without_tools,
+            model=target.name,
+            preset=target.preset,
+            instructions=instructions,
+            tools=tools,
+            schema=schema,
+            strict=strict,
+            temperature=target.temperature,
+            max_tokens=target.max_tokens,
+            reasoning=target.reasoning,
+            cache_key=prefix if target.cache else None,
+            calls_without_tools=calls_without_tools,
         )
 
     def _enforceable(self, request: Request) -> tuple[Mapping[str, Any] | None, bool]:
         """The schema for constrained decoding, if that can be used, and whether it is in the strict subset."""
-        support, wanted = self._model._preset.schemas, self._model.constrained
+        support, wanted = self._target.preset.schemas, self._target.constrained
         if request.output_schema is None or wanted is False or (support == "none" and not wanted):
             return None, False
         if support == "alone":
@@ -77,7 +75,7 @@ class Bodies:
 
     def _opening_of(self, head: Head) -> bytes:
         """The body up to the history's first entry."""
-        body = _overridden(self._wire.head(head), self._model.parameters)
+        body = _overridden(self._wire.head(head), self._target.parameters)
         first = body.pop(self._wire.history, [])
         body[self._wire.history] = first  # last of the keys, so that the list can be left open
         return serialised(body).removesuffix(b"]}") + (b"," if first else b"")

@@ -7,20 +7,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
-from urllib.parse import SplitResult, quote, urlsplit
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
-from governed.errors import BuildError, missing_extra, suggest
-from governed.formats.canonical import digest
+from governed.errors import BuildError, suggest
 from governed.formats.text import quoted
 from governed.models.model import Model, Reply, Request
-from governed.models.providers.presets import COMPATIBLE, PRESETS, Preset
+from governed.models.providers.presets import PRESETS
+from governed.models.providers.target import Target, is_elsewhere, preset_for
 from governed.models.wrappers.fallback import Retrying
-
-if TYPE_CHECKING:
-    from governed.models.wires.wire import Wire
 
 # The run decides these. Through `parameters` they would change the model, or give it tools that the guard never sees.
 _RESERVED = frozenset(
@@ -53,18 +48,14 @@ class ProviderModel(Model):
     def __post_init__(self) -> None:
         if self.provider not in PRESETS:
             raise BuildError(f"{quoted(str(self.provider))} is no provider", suggest(str(self.provider), PRESETS))
-        if self._api not in self._preset.apis:
-            raise BuildError(f"{self.provider} has no API {quoted(self._api)}", suggest(self._api, self._preset.apis))
+        preset = preset_for(self.provider, self.base_url)
+        if self.api and self.api not in preset.apis:
+            raise BuildError(f"{self.provider} has no API {quoted(self.api)}", suggest(self.api, preset.apis))
         self._check_settings()
-        self._address  # noqa: B018  (so that a bad one fails now)
+        self._target  # noqa: B018  (so that a bad address fails now)
 
     def endpoints(self) -> list[dict[str, Any]]:
-        entry: dict[str, Any] = {"provider": self.provider, "name": self.name, "endpoint": self._endpoint}
-        if self._key_variable:
-            entry["api_key_env"] = self._key_variable
-        if self.parameters:  # one may switch on a tool of the provider's own, such as a web search
-            entry["parameters"] = digest(json.dumps(self.parameters, sort_keys=True))
-        return [entry]
+        return self._target.endpoints()
 
     async def respond(self, request: Request) -> Reply:
         return await self._sender.respond(request)
@@ -103,67 +94,34 @@ class ProviderModel(Model):
             raise BuildError("`parameters` must be JSON data") from None
 
     @cached_property
-    def _preset(self) -> Preset:
-        preset = PRESETS[self.provider]
-        return COMPATIBLE if self.provider == "openai" and self._is_elsewhere else preset
-
-    @property
-    def _is_elsewhere(self) -> bool:
-        return self.base_url is not None and str(self.base_url).rstrip("/") != PRESETS[self.provider].base_url
-
-    @property
-    def _api(self) -> str:
-        return self.api or self._preset.apis[0]
-
-    @cached_property
-    def _wire(self) -> Wire:
-        if self._api == "converse" and find_spec("botocore") is None:
-            raise missing_extra("bedrock", "Bedrock")
-        wire: Wire = import_module(f"governed.models.wires.{self._api}").WIRE
-        return wire
-
-    @cached_property
-    def _key_variable(self) -> str | None:
-        """A provider's usual key goes only to its usual address."""
-        return self.api_key_env or (None if self._is_elsewhere else self._preset.api_key_env)
-
-    @cached_property
-    def _address(self) -> SplitResult:
-        given = self._preset.base_url.format(region=self.region) if self.base_url is None else self.base_url
-        try:
-            parts = urlsplit(given) if _matches(r"[!-~]+", given) else None
-            if parts is None or parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError
-        except ValueError:
-            raise BuildError("`base_url` isn't an HTTP or HTTPS URL", "Write it as https://host/v1.") from None
-        if "@" in parts.netloc:
-            raise BuildError("`base_url` can't hold a password", "Name the key's variable in `api_key_env`.")
-        return parts
-
-    @cached_property
-    def _endpoint(self) -> str:
-        """With no query, which may hold a secret."""
-        parts = self._address
-        return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
-
-    @cached_property
-    def _url(self) -> str:
-        base, name = self._endpoint, self.name.removeprefix("models/")
-        path, _, own_query = self._wire.path.format(model=quote(name, safe="")).partition("?")
-        if self.provider in ("ollama", "anthropic"):  # people write their addresses with and without the version
-            base = base.removesuffix("/v1") + ("" if self._api == "ollama" else "/v1")
-        query = "&".join(filter(None, (own_query, self._address.query)))
-        return f"{base}{path}?{query}" if query else f"{base}{path}"
-
-    @cached_property
-    def _issuer(self) -> str:
-        return f"{self._api} {self._endpoint} {self.name}"
+    def _target(self) -> Target:
+        preset = preset_for(self.provider, self.base_url)
+        base_url = preset.base_url.format(region=self.region) if self.base_url is None else self.base_url
+        # A provider's usual key goes only to its usual address.
+        usual_key = None if is_elsewhere(self.provider, self.base_url) else preset.api_key_env
+        return Target(
+            provider=self.provider,
+            name=self.name,
+            preset=preset,
+            api=self.api or preset.apis[0],
+            address=_address(base_url),
+            key_variable=self.api_key_env or usual_key,
+            region=self.region,
+            temperature=self.temperature,
+            max_tokens=self.max_tokens,
+            reasoning=self.reasoning,
+            constrained=self.constrained,
+            cache=self.cache,
+            timeout=self.timeout,
+            headers=self.headers,
+            parameters=self.parameters,
+        )
 
     @cached_property
     def _sender(self) -> Model:
         from governed.models.http.exchange import Exchange
 
-        return Retrying(Exchange(self), self.retries)
+        return Retrying(Exchange(self._target), self.retries)
 
 
 def model_named(text: str, **settings: Any) -> ProviderModel:
@@ -172,6 +130,18 @@ def model_named(text: str, **settings: Any) -> ProviderModel:
     if colon and provider in PRESETS:
         return ProviderModel(provider, name, **settings)
     return ProviderModel("ollama", text, **settings)
+
+
+def _address(base_url: str) -> SplitResult:
+    try:
+        parts = urlsplit(base_url) if _matches(r"[!-~]+", base_url) else None
+        if parts is None or parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError
+    except ValueError:
+        raise BuildError("`base_url` isn't an HTTP or HTTPS URL", "Write it as https://host/v1.") from None
+    if "@" in parts.netloc:
+        raise BuildError("`base_url` can't hold a password", "Name the key's variable in `api_key_env`.")
+    return parts
 
 
 def _matches(pattern: str, value: object) -> bool:

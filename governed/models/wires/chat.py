@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from governed.models.http.failures import ModelRefusal
+from governed.models.images import as_data_url
 from governed.models.messages import Message
 from governed.models.providers.presets import filled
 from governed.models.wires.draft import CUT, WHOLE, Draft, DraftCall, text_of
@@ -39,7 +40,7 @@ def items(message: Message) -> list[Json]:
         return [{"role": "tool", "tool_call_id": message.answers.id, "content": message.text}]
     item: Json = {"role": message.role, "content": message.text}
     if message.images:
-        pictures = [{"type": "image_url", "image_url": {"url": image._url()}} for image in message.images]
+        pictures = [{"type": "image_url", "image_url": {"url": as_data_url(image)}} for image in message.images]
         item["content"] = [*pictures, {"type": "text", "text": message.text}]
     if message.calls:
         item["tool_calls"] = [

@@ -9,6 +9,7 @@ from typing import Any
 from botocore.eventstream import EventStreamBuffer, ParserError
 
 from governed.models.http.failures import ModelRefusal
+from governed.models.images import as_base64
 from governed.models.messages import Message
 from governed.models.wires.draft import Draft, text_of
 from governed.models.wires.framing import parsed
@@ -47,7 +48,7 @@ def items(message: Message) -> list[Json]:
         status = {"status": "error"} if message.is_error else {}
         return [{"role": "user", "content": [{"toolResult": result | status}]}]
     pictures = [
-        {"image": {"format": image.media_type.removeprefix("image/"), "source": {"bytes": image._base64()}}}
+        {"image": {"format": image.media_type.removeprefix("image/"), "source": {"bytes": as_base64(image)}}}
         for image in message.images
     ]
     calls = [{"toolUse": {"toolUseId": c.id, "name": c.name, "input": arguments_of(c)}} for c in message.calls]

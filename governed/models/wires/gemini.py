@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from governed.models.http.failures import ModelRefusal
+from governed.models.images import as_base64
 from governed.models.messages import Message
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import as_sent
@@ -37,7 +38,7 @@ def items(message: Message) -> list[Json]:
         answer = {"functionResponse": {"id": call.id, "name": call.name, "response": response}}
         return [{"role": "user", "parts": [answer]}]
     parts: list[Json] = [
-        {"inlineData": {"mimeType": image.media_type, "data": image._base64()}} for image in message.images
+        {"inlineData": {"mimeType": image.media_type, "data": as_base64(image)}} for image in message.images
     ]
     if message.text or not (parts or message.calls):
         parts.append({"text": message.text or NO_TEXT} | _signature(message, 0))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from governed.models.http.failures import ModelRefusal
+from governed.models.images import as_base64
 from governed.models.messages import Message
 from governed.models.wires.draft import CUT, WHOLE, Draft, text_of
 from governed.models.wires.framing import as_sent
@@ -47,7 +48,7 @@ def items(message: Message) -> list[Json]:
         result = present(type="tool_result", tool_use_id=message.answers.id, content=message.text)
         return [{"role": "user", "content": [result | ({"is_error": True} if message.is_error else {})]}]
     pictures = [
-        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image._base64()}}
+        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": as_base64(image)}}
         for image in message.images
     ]
     calls = [{"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_of(c)} for c in message.calls]

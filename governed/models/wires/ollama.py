@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from governed.models.http.failures import ModelRefusal
+from governed.models.images import as_base64
 from governed.models.messages import Message
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import JsonLines, as_sent
@@ -35,7 +36,7 @@ def items(message: Message) -> list[Json]:
     ]
     for block in signed_blocks(message, 0):
         item |= block
-    return [item | present(images=[image._base64() for image in message.images], tool_calls=calls)]
+    return [item | present(images=[as_base64(image) for image in message.images], tool_calls=calls)]
 
 
 def read(event: Any, draft: Draft) -> None:

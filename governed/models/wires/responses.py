@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from governed.models.http.failures import ModelRefusal
+from governed.models.images import as_data_url
 from governed.models.messages import Message
 from governed.models.providers.presets import filled
 from governed.models.wires.draft import CUT, WHOLE, Draft
@@ -38,7 +39,9 @@ def items(message: Message) -> list[Json]:
         return [{"type": "function_call_output", "call_id": message.answers.id, "output": message.text}]
     said: Json = {"type": "message", "role": message.role, "content": message.text}
     if message.images:
-        pictures = [{"type": "input_image", "image_url": image._url(), "detail": "auto"} for image in message.images]
+        pictures = [
+            {"type": "input_image", "image_url": as_data_url(image), "detail": "auto"} for image in message.images
+        ]
         said["content"] = [*pictures, {"type": "input_text", "text": message.text}]
     if message.role != "assistant":
         return [said]
