@@ -5,5 +5,5 @@ what Landlock leaves open. A call that needs a closer look is held by seccomp an
 `file_calls` answers those about paths, and `proxy` those about connections. Either does the work itself and hands back
 the result, so a program gains nothing by changing an argument after it was read. `launcher` does the forking.
 
-Nothing here is public. On other systems only `settings`, `machine` and `process` may be imported.
+Nothing here is public. On other systems only `settings`, `machine`, `program` and `process` may be imported.
 """

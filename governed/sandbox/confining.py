@@ -18,7 +18,7 @@ from governed.formats.text import quoted
 from governed.sandbox import filters, kernel
 from governed.sandbox.file_calls import Files
 from governed.sandbox.machine import Launcher, NotStarted, refusal
-from governed.sandbox.process import LINE_BYTES, Process, Sandbox
+from governed.sandbox.program import LINE_BYTES, Process, Sandbox
 from governed.sandbox.supervising import HeldCalls
 from governed.sandbox.survey import Survey, existing
 

@@ -246,5 +246,6 @@ def test_langchain_injects_what_a_tools_own_schema_leaves_out():
     given = {"name": "say", "description": "Says it.", "args_schema": Word}
     runtime = ToolRuntime(state={}, context=None, config={}, stream_writer=print, tool_call_id="c0", store=None)
     for tool in (StructuredTool(func=function, **given), Subclass(**given)):
-        (guarded,) = LangChain().guarded("a", [tool]).tools
-        assert guarded.invoke({"word": "x", "runtime": runtime}) == "c0 x"
+        guarded = LangChain().guarded("a", [tool])
+        with guarded.run():
+            assert guarded.tools[0].invoke({"word": "x", "runtime": runtime}) == "c0 x"

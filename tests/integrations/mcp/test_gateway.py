@@ -15,7 +15,7 @@ from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 
 from governed import Agent, Principal, Runtime, ToolError
-from governed.integrations.mcp import McpServer
+from governed.integrations.mcp import McpServer, http_sessions
 from governed.integrations.mcp.gateway import gateway_for
 from governed.integrations.mcp.serving import app_for
 from governed.integrations.mcp.skill_tools import server_for
@@ -289,3 +289,29 @@ async def test_a_remote_server_gets_its_token_from_the_environment_and_no_error_
     assert Agent("a", tools=[tool]).manifest().to_dict()["tools"]["far_support"]["effects"] == ["network", "remote"]
     stored = b"".join(file.read_bytes() for file in Path(".governed").rglob("*") if file.is_file())
     assert b"hunter2" not in stored and token("ana").encode() not in stored
+
+
+@pytest.mark.parametrize("ending", ["deleted", "idle"])
+async def test_a_run_ends_with_its_http_session_and_no_stranger_can_end_it(ending, monkeypatch):
+    monkeypatch.setattr(http_sessions, "_IDLE_SECONDS", 2 if ending == "idle" else 1_800)
+    opening = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "c", "version": "1"}}
+    headers = {"Accept": "application/json, text/event-stream"}
+    async with (
+        Runtime() as runtime,
+        hosted(app_for(gateway_for(Agent("a"), runtime, None, None), access())) as url,
+        caller(url, "ana") as ana,
+        caller(url, "bob") as bob,
+    ):
+
+        async def post(method, params):
+            request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return await ana.post("/mcp", json=request, headers=headers)
+
+        headers["Mcp-Session-Id"] = (await post("initialize", opening)).headers["mcp-session-id"]
+        await post("tools/call", {"name": "nothing"})
+        assert (await bob.delete("/mcp", headers=headers)).status_code == 404
+        await post("tools/call", {"name": "nothing"})
+        assert (len(entries("run.started")), len(entries("run.finished"))) == (1, 0)
+        if ending == "deleted":
+            await ana.delete("/mcp", headers=headers)
+        await until(lambda: entries("run.finished"))
