@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from governed.models.images import Image
+from governed.models.images import Image, as_base64, from_base64
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ def message_to_data(message: Message) -> dict[str, Any]:
     if message.is_error:
         data["is_error"] = True
     if message.images:
-        data["images"] = [image._base64() for image in message.images]
+        data["images"] = [as_base64(image) for image in message.images]
     if message.reasoning:
         data["reasoning"] = message.reasoning
     if message.citations:
@@ -92,7 +92,7 @@ def message_from_data(data: Mapping[str, Any]) -> Message:
         tuple(ToolCall(**call) for call in data.get("calls", ())),
         ToolCall(**data["answers"]) if "answers" in data else None,
         data.get("is_error", False),
-        tuple(map(Image._from_base64, data.get("images", ()))),
+        tuple(map(from_base64, data.get("images", ()))),
         data.get("reasoning", ""),
         tuple(data.get("citations", ())),
         Signed(**data["signed"]) if "signed" in data else None,

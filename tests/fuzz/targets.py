@@ -17,6 +17,7 @@ from governed.ledger.checkpoints import Checkpoint
 from governed.manifest.manifest import parse_manifest
 from governed.models.http.exchange import Exchange
 from governed.models.http.failures import ModelRefusal, ProviderError
+from governed.models.messages import message_to_data
 from governed.models.wires.draft import Draft
 from governed.policy.commands import CommandSet
 from governed.policy.gather import resolve
@@ -31,7 +32,7 @@ from tests.models.streams import FULL, PROVIDERS, model_at, stream
 
 WORKSPACE = Workspace("/absent/w", "/absent/home")
 KEY = SigningKey._from_seed("key", bytes(32))
-EXCHANGES = [Exchange(model_at("http://127.0.0.1:1", api)) for api in PROVIDERS]
+EXCHANGES = [Exchange(model_at("http://127.0.0.1:1", api)._target) for api in PROVIDERS]
 MANIFEST = Agent("a", tools=["read_file", "fetch"], policy=ROOT / "policies/research.yaml").manifest()
 
 
@@ -125,7 +126,7 @@ def model_streams(data):
         for chunk in (*filter(None, (data[2 : 2 + cut], data[2 + cut :])), b""):
             exchange._read(framing, chunk, draft)
         exchange._require_whole(draft)
-        json.dumps(draft.message("issuer", {})._to_data())
+        json.dumps(message_to_data(draft.message("issuer", {})))
 
 
 SIGNED = Note(f"host/1\n7\n{'A' * 43}=\n").signed(KEY)
