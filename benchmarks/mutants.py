@@ -155,10 +155,13 @@ class Campaign:
         names = {os.path.abspath(file) for file in self._files}
         for file in self._files:
             importlib.import_module(".".join(file.with_suffix("").parts).removesuffix(".__init__"))
+        *tests, modules = _forked(partial(self._survey, names), None)
+        for module in modules:  # or each fork would import them again
+            with suppress(ImportError):  # one that a test wrote for itself
+                importlib.import_module(module)
         functions = (each for each in gc.get_objects() if type(each) is FunctionType)
         self._functions = [each for each in functions if each.__code__.co_filename in names]
         gc.freeze()
-        tests = _forked(partial(self._survey, names), None)
         totals: Counter[str] = Counter()
         for mutant in self._mutants:
             fate = self._fate(mutant, tests)
@@ -169,6 +172,7 @@ class Campaign:
         return True
 
     def _survey(self, names: set[str], pipe: Connection) -> None:
+        """Sends each test that passes, and then the names of the modules that the tests imported."""
         reached: set[Place] = set()
 
         def trace(frame: FrameType, *_: object) -> object:
@@ -186,6 +190,7 @@ class Campaign:
                 pipe.send(Test(index, time.monotonic() - began, frozenset(reached)))
             else:
                 print(f"left out, since it fails with no mutant: {item.nodeid}", flush=True)
+        pipe.send(list(sys.modules))
 
     def _fate(self, mutant: Mutant, tests: list[Test]) -> str:
         name = os.path.abspath(mutant.file)
