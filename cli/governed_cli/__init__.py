@@ -1,5 +1,5 @@
 """The `governed` command. Each module parses its arguments, calls the library, and prints."""
 
-from governed_cli.entry import main
+from governed_cli.top_command import main
 
 __all__ = ["main"]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from governed.integrations.extras import needing
-from governed_cli.serving import serve_agent, serving_options
+from governed_cli.listening import serve_agent, serving_options
 
 
 @click.group()

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import click
 
 from governed.errors import GovernedError, InputError
-from governed_cli.entry import main
 from governed_cli.output import FINDING, FINE, say
+from governed_cli.top_command import main
 
 STORY = Path(__file__).parent / "story"
 

@@ -13,9 +13,9 @@ from click.core import ParameterSource
 from governed.errors import InputError
 from governed.integrations.extras import needing
 from governed_cli.agents import Command, agent_argument, load_agent, principal_option, read_principal, workspace_option
+from governed_cli.listening import Listening, serving_options, until_stopped
 from governed_cli.output import note, print_json, say
 from governed_cli.running import open_runtime
-from governed_cli.serving import Listening, serving_options, until_stopped
 
 if TYPE_CHECKING:
     from governed import Agent, Principal, Runtime

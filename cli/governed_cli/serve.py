@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from governed_cli.serving import serve_agent, serving_options
+from governed_cli.listening import serve_agent, serving_options
 
 
 @click.command()

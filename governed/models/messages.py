@@ -61,6 +61,10 @@ class Usage:
         )
 
 
+def signed_of(message: Message) -> Signed | None:
+    return message._signed  # noqa: SLF001
+
+
 def extends(messages: Sequence[Message], earlier: list[Message]) -> bool:
     """Whether `messages` begins with `earlier`. Lists compare identity first, so this reads no text as a rule."""
     return list(messages[: len(earlier)]) == earlier
@@ -80,8 +84,8 @@ def message_to_data(message: Message) -> dict[str, Any]:
         data["reasoning"] = message.reasoning
     if message.citations:
         data["citations"] = list(message.citations)
-    if message._signed:
-        data["signed"] = {"issuer": message._signed.issuer, "blocks": message._signed.blocks}
+    if signed := signed_of(message):
+        data["signed"] = {"issuer": signed.issuer, "blocks": signed.blocks}
     return data
 
 

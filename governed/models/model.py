@@ -31,6 +31,15 @@ class Attempt(NamedTuple):
     error: str = ""  # the class alone, since the text may hold anything
 
 
+@dataclass(frozen=True, slots=True)
+class Sending:
+    """How a run has one request sent, and where each attempt at it is noted."""
+
+    connections: Connections | None = None
+    needs_usage: bool = False  # a budget counts tokens
+    attempts: list[Attempt] = field(default_factory=list)
+
+
 @dataclass(slots=True)
 class Request:
     """A loop passes the same `messages` list at each step and only appends to it, so a model may cache its work."""
@@ -46,9 +55,7 @@ class Request:
     on_delta: OnDelta | None = None
     scratch: dict[Any, Any] = field(default_factory=dict)  # lasts as long as the run, for a model's caches
     context: Any = None  # the `Context` of the skill that asks, if one does
-    _needs_usage: bool = False  # a budget counts tokens
-    _connections: Connections | None = None
-    _attempts: list[Attempt] = field(default_factory=list)  # shared by every copy that a wrapper makes
+    _sending: Sending = field(default_factory=Sending)  # shared by every copy that a wrapper makes
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +102,7 @@ class Wrapper(Model):
 
 async def attempt(model: Model, request: Request) -> Reply:
     """How the run and each wrapper ask a model. The innermost notes where the request went."""
-    attempts = request._attempts  # noqa: SLF001
+    attempts = sending_of(request).attempts
     known = len(attempts)
     try:
         reply = await model.respond(request)
@@ -115,11 +122,15 @@ def code_of(model: Model) -> Iterable[object]:
     return model._code()  # noqa: SLF001
 
 
+def sending_of(request: Request) -> Sending:
+    return request._sending  # noqa: SLF001
+
+
 def send_by(request: Request, connections: Connections, *, needs_usage: bool) -> list[Attempt]:
     """Ready a request for one step of a run. Gives the list in which each attempt at it will be noted."""
-    attempts: list[Attempt] = []
-    request._connections, request._needs_usage, request._attempts = connections, needs_usage, attempts  # noqa: SLF001
-    return attempts
+    sending = Sending(connections, needs_usage)
+    request._sending = sending  # noqa: SLF001
+    return sending.attempts
 
 
 def reply_to_data(reply: Reply) -> dict[str, Any]:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from governed_cli.entry import COMMANDS
+from governed_cli.top_command import COMMANDS
 from tests.kit import cli, entries, governed, write
 
 AGENT = """

@@ -6,7 +6,7 @@ import pytest
 WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys(["a2a", "mcp", "starlette", "uvicorn"]))
-from governed_cli.entry import main
+from governed_cli.top_command import main
 main()
 """
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from governed_cli.ledger import checking, keeping, reading
+from governed_cli.ledger import evidence, keeping, reading
 
 _COMMANDS = [
-    *(checking.verify, checking.audit, checking.report, checking.prove, checking.check_proof),
+    *(evidence.verify, evidence.audit, evidence.report, evidence.prove, evidence.check_proof),
     *(reading.show, reading.export),
     *(keeping.seal, keeping.prune, keeping.erase),
 ]

@@ -10,8 +10,8 @@ from typing import Any
 from governed.agent.compile.inputs import Policies, check_name, policies_of
 from governed.agent.definition import AgentDefinition, AnyAgent, CompiledAgent, SkillDefinition, Strategy, compiled
 from governed.agent.functions import Function
-from governed.agent.loop.converse import ModelLoop
 from governed.agent.loop.instructions import Instructions, segments_of
+from governed.agent.loop.model_loop import ModelLoop
 from governed.agent.loop.seam import AgentRun
 from governed.agent.typed import assignable, type_name
 from governed.errors import BuildError

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from governed.agent.compile.inputs import Policies
-from governed.agent.loop.converse import ModelLoop
+from governed.agent.loop.model_loop import ModelLoop
 from governed.agent.skills.skill import Skill
 from governed.agent.skills.skill_files import SkillDocument, SkillFolder, SkillLoader
 from governed.errors import BuildError, ToolError, suggest

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 
 from governed.agent import Agent
 from governed.agent.definition import compiled
-from governed.integrations.a2a.executor import Executor
+from governed.integrations.a2a.task_executor import TaskExecutor
 from governed.integrations.web.access import Access
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
 from governed.integrations.web.service import RUNS_KEPT, Service
@@ -35,7 +35,7 @@ def app_for(service: Service, access: Access) -> ASGIApp:
         return JSONResponse(agent_card_to_dict(_card(service.agent, url)))
 
     handler = DefaultRequestHandler(
-        Executor(service), _Tasks(), _card(service.agent, "/"), interrupted_task_timeout=_IDLE_SECONDS
+        TaskExecutor(service), _Tasks(), _card(service.agent, "/"), interrupted_task_timeout=_IDLE_SECONDS
     )
     routes = create_jsonrpc_routes(handler, "/", _Contexts(), enable_v0_3_compat=True)
     return AccessMiddleware(Router([Route(AGENT_CARD_WELL_KNOWN_PATH, describe), *routes]), access)

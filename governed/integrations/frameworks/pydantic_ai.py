@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry
 from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
+from governed.guard import Outcome
 from governed.guard.signals import Unanswered
 from governed.integrations.frameworks.adapter import Adapter, Arguments, FrameworkTool, reply_of
 
@@ -26,7 +27,7 @@ class Guarded(Adapter):
 
     def _adopt(self, tools: Iterable[Any]) -> list[FrameworkTool]:
         wrapped: Any = tools if isinstance(tools, FunctionToolset) else FunctionToolset(list(tools))
-        self.toolset = _Toolset(wrapped, self)  # type: ignore[call-arg, arg-type, unused-ignore]
+        self.toolset = _Toolset(wrapped, self._call)  # type: ignore[call-arg, arg-type, unused-ignore]
         return [
             FrameworkTool(name, each.description or "", each.tool_def.parameters_json_schema, each.function)
             for name, each in wrapped.tools.items()
@@ -35,7 +36,7 @@ class Guarded(Adapter):
 
 @dataclass
 class _Toolset(WrapperToolset):  # type: ignore[misc]
-    adapter: Guarded
+    through_guard: Callable[..., Awaitable[Outcome]]
 
     async def get_tools(self, ctx: Any) -> dict[str, Any]:
         """The guard sees the arguments as the model sent them, and so records malformed calls too."""
@@ -54,7 +55,7 @@ class _Toolset(WrapperToolset):  # type: ignore[misc]
                 raise
 
         try:
-            return reply_of(await self.adapter._call(name, tool_args, invoke))
+            return reply_of(await self.through_guard(name, tool_args, invoke))
         except Unanswered as error:
             raise error.__cause__ or error from None
 

@@ -1,7 +1,7 @@
 """MCP in both directions. See docs/mcp.md.
 
-As a client: `servers` declares them, `locking` pins what they offer in a `lock_file`, and `tools` puts that under the
-guard. `calling` carries an allowed call over a `connection`.
+As a client: `servers` makes a `declaration` of each, `discovery` asks what it offers, `locking` pins that in a
+`lock_file`, and `tools` puts it under the guard. `calling` carries an allowed call over a `connection`.
 
 As a server: `gateway` and `skill_tools` are the two that we offer, `asking` puts questions to their clients, and
 `serving` hosts them, on stdio or in `http_sessions`.

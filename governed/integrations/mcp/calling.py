@@ -14,9 +14,8 @@ from mcp.shared.dispatcher import ProgressFnT
 
 from governed.errors import ToolError
 from governed.integrations.mcp.connection import Connection, Delivery, as_data, every_page
+from governed.integrations.mcp.declaration import Declaration, PinnedTool
 from governed.integrations.mcp.lock_file import AGAIN
-from governed.integrations.mcp.servers import McpServer
-from governed.integrations.mcp.tools import FeatureTool, LockedTool, ServerTool
 from governed.policy.decide import ALLOW, DENY, Decision
 from governed.policy.facts import UrlFact
 from governed.sandbox.machine import NotStarted
@@ -46,16 +45,17 @@ class _Call:
     refusals: list[str] = field(default_factory=list)
 
 
-async def call(tool: ServerTool, context: Context, arguments: dict[str, Any]) -> str:
+async def call(server: Declaration, wanted: PinnedTool | str, context: Context, arguments: dict[str, Any]) -> str:
+    """`wanted` is one of the server's tools, or the name of a feature such as `read_resource`."""
     current = _Call(permit_of(context), relay.get())
-    if isinstance(tool, FeatureTool) and tool.feature == "sample":
+    if wanted == "sample":
         if current.relay is None:
             raise ToolError("Only a server can ask for this, and only through a gateway.")
         result, note = await current.relay.ask_model(arguments), ""
     else:
-        held, key = current.permit.held, (tool.server, current.permit.rules.process_layers)
-        link = cast(_Link, held.get(key) or held.setdefault(key, _Link(tool.server)))
-        result, note = await link.send(tool, arguments, current)
+        held, key = current.permit.held, (server, current.permit.rules.process_layers)
+        link = cast(_Link, held.get(key) or held.setdefault(key, _Link(server)))
+        result, note = await link.send(wanted, arguments, current)
     failed = isinstance(result, types.CallToolResult) and result.is_error
     if failed and note:
         result.content.append(types.TextContent(text=note))
@@ -69,26 +69,25 @@ async def call(tool: ServerTool, context: Context, arguments: dict[str, Any]) ->
 class _Link:
     """One run's way to one server, over one connection after another."""
 
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: Declaration) -> None:
         self._server = server
         self._connections: list[Connection] = []
         self._terms: object = None  # what flows allowed when the latest was made
         self._calls: list[_Call] = []  # under way
 
-    async def send(self, tool: ServerTool, arguments: dict[str, Any], current: _Call) -> tuple[Any, str]:
+    async def send(self, wanted: PinnedTool | str, arguments: dict[str, Any], current: _Call) -> tuple[Any, str]:
         """The result, and a note on what the sandbox withheld."""
 
         async def work(client: Client) -> Any:
-            if isinstance(tool, FeatureTool):
+            if isinstance(wanted, str):
                 delivery.sent = True
-                return await _use_feature(client, tool.feature, arguments)
-            assert isinstance(tool, LockedTool)
-            if (offered := (await connection.pins(client)).get(tool.own_name)) != tool.pin:
+                return await _use_feature(client, wanted, arguments)
+            if (offered := (await connection.pins(client)).get(wanted.own_name)) != wanted.pin:
                 fault = "has changed since it was locked" if offered else "is no longer offered by its server"
-                raise NotStarted(f"The tool {tool.name} {fault}, so it wasn't called.", AGAIN)
+                raise NotStarted(f"The tool {wanted.name} {fault}, so it wasn't called.", AGAIN)
             progress = current.relay.progress if current.relay else None
             delivery.sent = True
-            return await connection.call_tool(client, tool.own_name, arguments, progress)
+            return await connection.call_tool(client, wanted.own_name, arguments, progress)
 
         delivery, seconds = Delivery(), float(current.permit.rules.spec.timeout or 0) * _OWN_SHARE
         deadline = time.monotonic() + seconds

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, MCPError, types
@@ -26,14 +26,12 @@ from governed.errors import ToolError
 from governed.formats.text import inert, quoted
 from governed.guard.signals import Unanswered
 from governed.integrations.endpoint import Endpoint, cause_of
+from governed.integrations.mcp.declaration import Declaration
 from governed.integrations.mcp.lock_file import Pins, pin_of
 from governed.integrations.mcp.pipes import MessageLines
 from governed.integrations.mcp.shortcuts import Outgoing
 from governed.sandbox.machine import NotStarted
 from governed.sandbox.process import Sandbox, start
-
-if TYPE_CHECKING:
-    from governed.integrations.mcp.servers import McpServer
 
 T = TypeVar("T")
 Sampler = Callable[[Any, types.CreateMessageRequestParams], Awaitable[Any]]
@@ -57,7 +55,9 @@ class _CredentialsRefused(httpx2.RequestError):
 class Connection:
     """It starts at once. Once it is closed it stays so, and the caller makes another."""
 
-    def __init__(self, server: McpServer, sandbox: Sandbox | None, proxy: str | None, sampler: Sampler | None) -> None:
+    def __init__(
+        self, server: Declaration, sandbox: Sandbox | None, proxy: str | None, sampler: Sampler | None
+    ) -> None:
         self._server, self._sandbox, self._proxy, self._sampler = server, sandbox, proxy, sampler
         self._client: Client | None = None
         self._outgoing: Outgoing | None = None
@@ -92,7 +92,7 @@ class Connection:
             if isinstance(error, NotStarted) or (isinstance(error, ToolError) and self._client):
                 raise
             told = self._timed_out() if timer.expired() else await self._failed(error)
-            never_left = self._server._is_sse and self.is_closed and self._posts == posts_before
+            never_left = self._server.is_sse and self.is_closed and self._posts == posts_before
             if delivery and delivery.sent and not (never_left or _was_refused(error)):
                 raise Unanswered(told) from None
             raise ToolError(told) from None
@@ -122,7 +122,7 @@ class Connection:
         if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | SessionNotFoundError):
             verb = "refused" if _was_refused(error) else "failed"
             return self._told(f"The server {name} {verb}: {cause_of(error)}.", words=False)
-        pipe_closed = isinstance(error, ConnectionClosedError) and self._server._endpoint is None
+        pipe_closed = isinstance(error, ConnectionClosedError) and self._server.endpoint is None
         if self._users == 1 or pipe_closed or isinstance(error, SessionNotFoundError):
             await self.aclose()
         self._is_suspect = True
@@ -167,7 +167,7 @@ class Connection:
         try:
             client = Client(
                 self._transport(),
-                mode="legacy" if self._server._is_sse else "auto",
+                mode="legacy" if self._server.is_sse else "auto",
                 client_info=self._info,
                 sampling_callback=self._sampler,  # type: ignore[arg-type]
                 message_handler=self._heard,
@@ -188,7 +188,7 @@ class Connection:
             self._settled.set()
 
     def _transport(self) -> AbstractAsyncContextManager[Any]:
-        if endpoint := self._server._endpoint:
+        if endpoint := self._server.endpoint:
             return self._remote(endpoint)
         assert self._sandbox
         return self._local(self._sandbox)
@@ -196,7 +196,7 @@ class Connection:
     @asynccontextmanager
     async def _remote(self, endpoint: Endpoint) -> AsyncIterator[Any]:
         http, most = endpoint.client(httpx2, self._proxy, lasting_streams=True), limits.MODEL_REPLY_BYTES
-        if self._server._is_sse:
+        if self._server.is_sse:
             http.event_hooks["request"].append(self._count_once_sent)
             async with sse_client(endpoint.url, httpx_client_factory=lambda **_: http, max_sse_event_size=most) as both:  # type: ignore[arg-type]
                 yield both
@@ -235,7 +235,7 @@ class Connection:
             self._failure = self._failure or ToolError(f"it ended with status {status}")
             self._leaving.set()
 
-        async with start(self._server._command, sandbox) as process:
+        async with start(self._server.command, sandbox) as process:
             self._outgoing = Outgoing(process.stdin, self._info)
             lines = MessageLines(process.stdout, process.stdin, self._keep, self._outgoing.take)
             attending = asyncio.create_task(attend())
@@ -272,8 +272,8 @@ class Connection:
     def _told(self, text: str, words: bool = True) -> str:
         if words and (last := self._words.decode(errors="replace").strip()):
             text += " Its last words:\n" + inert(last, keep="\n\t")
-        if self._server._endpoint:
-            return self._server._endpoint.scrubbed(text)
+        if self._server.endpoint:
+            return self._server.endpoint.scrubbed(text)
         passed = self._sandbox.environment() if self._sandbox else {}
         secrets = [value for name, value in passed.items() if _may_be_secret(name, value)]
         for value in sorted(secrets, key=len, reverse=True):  # one may be part of another

@@ -9,8 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import structs
-
 from governed.agent.compile.defining_files import calling_file
 from governed.agent.compile.inputs import Policies, policies_of
 from governed.agent.loading.agent_file import Reader, placed
@@ -20,12 +18,10 @@ from governed.errors import BuildError
 from governed.formats.node import DocumentNode
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
+from governed.integrations.mcp.declaration import Declaration
 from governed.integrations.mcp.lock_file import AGAIN, LOCK, Pins, read_lock, write_lock
-from governed.integrations.mcp.tools import FEATURES, FeatureTool, LockedTool
-from governed.manifest.spec import ServerSpec
-from governed.policy.policy import Policy
+from governed.integrations.mcp.tools import LockedTool, feature_tools
 from governed.tools.declaring import Tool
-from governed.tools.executor import ToolServer
 from governed.tools.toolset import ToolSet
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
@@ -71,12 +67,15 @@ class McpServer:
         if transport not in (None, "http", "sse") or not 0 < timeout < 1e9:
             raise BuildError(f"the server {name}: `transport` is http or sse, and `timeout` a number of seconds")
         self.name = name
-        self._command = list(command or ())
-        self._policies: Sequence[Policy] = policies_of(policy)
-        self._endpoint = None if url is None else Endpoint(url, token_env, headers_env)
-        self._is_sse = transport == "sse"
-        self._timeout = timeout
-        self._lock = Path(lock or Path(calling_file() or "").with_name(LOCK)).absolute()
+        self._declaration = Declaration(
+            name=name,
+            command=list(command or ()),
+            policies=policies_of(policy),
+            endpoint=None if url is None else Endpoint(url, token_env, headers_env),
+            is_sse=transport == "sse",
+            timeout=timeout,
+            lock=Path(lock or Path(calling_file() or "").with_name(LOCK)).absolute(),
+        )
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._locked)
@@ -92,35 +91,33 @@ class McpServer:
     async def lock(self, *, policy: Policies = None, sandbox: Mapping[str, Any] | None = None) -> None:
         """Start or reach the server, and pin its tools. `policy` and `sandbox` are those of the agent to be."""
         with needing("mcp", "Locking an MCP server"):
-            from governed.integrations.mcp.locking import discover
+            from governed.integrations.mcp.discovery import discover
 
-        pins = await discover(self, policies_of(policy), sandbox or {}, ".", None)
-        write_lock(self._lock, read_lock(self._lock) | {self.name: pins})
+        pins = await discover(self._declaration, policies_of(policy), sandbox or {}, ".", None)
+        file = self._declaration.lock
+        write_lock(file, read_lock(file) | {self.name: pins})
 
     def __repr__(self) -> str:
         return f"<McpServer {self.name}>"
 
     @cached_property
     def _pins(self) -> Pins:
-        if (pins := read_lock(self._lock).get(self.name)) is None:
-            raise BuildError(f"the server {self.name} isn't in {self._lock.name}", AGAIN)
+        file = self._declaration.lock
+        if (pins := read_lock(file).get(self.name)) is None:
+            raise BuildError(f"the server {self.name} isn't in {file.name}", AGAIN)
         return pins
 
     @cached_property
     def _locked(self) -> ToolSet:
-        return ToolSet(LockedTool(self, name, pin) for name, pin in self._pins.items())
+        return ToolSet(LockedTool(self._declaration, name, pin) for name, pin in self._pins.items())
 
     @cached_property
     def _offered(self) -> ToolSet:
-        return self._locked + [FeatureTool(self, feature) for feature in FEATURES]
+        return self._locked + feature_tools(self._declaration)
 
-    @cached_property
-    def _for_compiler(self) -> ToolServer:
-        if self._endpoint is None:
-            spec = ServerSpec(command=self._command)
-        else:
-            spec = ServerSpec(**structs.asdict(self._endpoint.describe()), transport="sse" if self._is_sse else None)
-        return ToolServer(self.name, spec, self._policies)
+
+def declaration_of(server: McpServer) -> Declaration:
+    return server._declaration  # noqa: SLF001
 
 
 def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
@@ -144,7 +141,8 @@ def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
 
 def read_tools(node: DocumentNode, reader: Reader) -> Iterator[Tool]:
     for server in read_servers(node, reader):
-        yield from server._offered
+        yield from server
+        yield from feature_tools(declaration_of(server))
 
 
 def _is_word(word: object) -> bool:

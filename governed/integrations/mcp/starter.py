@@ -18,9 +18,9 @@ from governed.agent import Agent
 from governed.errors import InputError, ToolError
 from governed.formats.text import inert
 from governed.integrations.mcp.desktop import Config, Entry, read_config
+from governed.integrations.mcp.discovery import discover
 from governed.integrations.mcp.lock_file import LOCK, Pins, write_lock
-from governed.integrations.mcp.locking import discover
-from governed.integrations.mcp.servers import McpServer
+from governed.integrations.mcp.servers import McpServer, declaration_of
 from governed.integrations.mcp.tools import LockedTool
 from governed.review.lint.lookalikes import lookalikes
 from governed.tools.declaring import executor_of
@@ -87,7 +87,7 @@ def _notes(config: Config) -> Iterator[str]:
 
 async def _pins(server: McpServer, settings: Mapping[str, Any], workspace: str) -> Pins:
     try:
-        return await discover(server, (), settings, workspace, None)
+        return await discover(declaration_of(server), (), settings, workspace, None)
     except ToolError as error:
         advice = f'{error.advice}\nNothing was written. To go on without it, give it "disabled": true.'
         raise ToolError(error.message, advice.strip()) from None
@@ -133,7 +133,7 @@ def _escaped(path: str) -> str:
 def _rules(server: McpServer, entry: Entry, pins: Pins) -> Iterator[tuple[str, dict[str, Any]]]:
     """A server that was given no folder has paths of another kind, such as those in a repository."""
     for own_name, pin in pins.items():
-        tool = LockedTool(server, own_name, pin)
+        tool = LockedTool(declaration_of(server), own_name, pin)
         only_reads = pin.get("annotations", {}).get("readOnlyHint") is True
         path = "text" if not entry.folders else "read_path" if only_reads else ["read_path", "write_path"]
         likely = lookalikes(executor_of(tool).schema.parameters)
@@ -150,7 +150,7 @@ def _launch(config: Config, folder: Path) -> dict[str, Any]:
 
 
 def _write(file: Path, head: str, data: Mapping[str, Any]) -> None:
-    class Dumper(yaml.SafeDumper):
+    class WithoutAliases(yaml.SafeDumper):
         def ignore_aliases(self, data: Any) -> bool:
             return True
 
@@ -159,7 +159,9 @@ def _write(file: Path, head: str, data: Mapping[str, Any]) -> None:
         return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_short)
 
     Dumper.add_representer(list, listed)
-    text = yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    text = yaml.dump(
+        data, Dumper=WithoutAliases, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
+    )
     file.write_bytes((head + text).encode())
 
 

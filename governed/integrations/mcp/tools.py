@@ -6,19 +6,18 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import structs
 
 from governed.formats.canonical import digest
 from governed.integrations.extras import needing
 from governed.integrations.foreign import ForeignTool
+from governed.integrations.mcp.declaration import Declaration, PinnedTool
 from governed.policy.policy import written
 from governed.policy.tool_spec import Enforcement, ToolSpec
 from governed.tools.context import Context
-
-if TYPE_CHECKING:
-    from governed.integrations.mcp.servers import McpServer
+from governed.tools.declaring import Tool
 
 _TEXT = {"type": "string"}
 _PROMPT = {"name": _TEXT, "arguments": {"type": "object", "additionalProperties": _TEXT}}
@@ -38,13 +37,14 @@ FEATURES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
 
 class ServerTool(ForeignTool):
     _extra = "mcp"
+    _wanted: PinnedTool | str  # what is asked of the server: one of its tools, or a feature
 
-    def __init__(self, server: McpServer, name: str, description: str, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, server: Declaration, name: str, description: str, parameters: Mapping[str, Any]) -> None:
         super().__init__(name, description, parameters)
         self.server = server
-        self._server = server._for_compiler
-        self.timeout = server._timeout
-        self.sandbox = server._endpoint is None
+        self._server = server.for_compiler
+        self.timeout = server.timeout
+        self.sandbox = server.endpoint is None
         self.effects = () if self.sandbox else ("network", "remote")
 
     def _enforcement(self) -> Enforcement:
@@ -54,7 +54,7 @@ class ServerTool(ForeignTool):
         """It is the server that is confined."""
 
     def _code(self) -> Iterable[object]:
-        return (self.server._lock, *(written(policy).file for policy in self.server._policies))
+        return (self.server.lock, *(written(policy).file for policy in self.server.policies))
 
     def _describe(self) -> ToolSpec:
         return structs.replace(super()._describe(), server=self.server.name)
@@ -63,15 +63,16 @@ class ServerTool(ForeignTool):
         with needing("mcp", f"The MCP server {self.server.name}"):
             from governed.integrations.mcp.calling import call
 
-        return await call(self, context, arguments)
+        return await call(self.server, self._wanted, context, arguments)
 
 
 class LockedTool(ServerTool):
     """What the server says of its own safety lowers nothing here; it can only raise the risk."""
 
-    def __init__(self, server: McpServer, own_name: str, pin: Mapping[str, Any]) -> None:
+    def __init__(self, server: Declaration, own_name: str, pin: Mapping[str, Any]) -> None:
         super().__init__(server, name_for(server.name, own_name), pin.get("description", ""), pin["inputSchema"])
         self.own_name, self.pin = own_name, pin
+        self._wanted = PinnedTool(self.name, own_name, pin)
         self.risk = "high" if pin.get("annotations", {}).get("destructiveHint") is True else "medium"
 
     def _describe(self) -> ToolSpec:
@@ -81,11 +82,15 @@ class LockedTool(ServerTool):
 
 
 class FeatureTool(ServerTool):
-    def __init__(self, server: McpServer, feature: str) -> None:
+    def __init__(self, server: Declaration, feature: str) -> None:
         description, properties, required = FEATURES[feature]
         parameters = {"properties": properties, "required": required}
         super().__init__(server, f"{server.name}.{feature}", description, parameters)
-        self.feature = feature
+        self.feature = self._wanted = feature
+
+
+def feature_tools(server: Declaration) -> list[Tool]:
+    return [FeatureTool(server, feature) for feature in FEATURES]
 
 
 def name_for(server: str, own_name: str) -> str:

@@ -95,7 +95,7 @@ class AccessRules:
 def rules_of(access: Access) -> AccessRules:
     if not isinstance(access, Access):
         raise BuildError(f"expected an Access, not {type(access).__name__}")
-    return access._rules
+    return access._rules  # noqa: SLF001
 
 
 def read_principals(file: str | os.PathLike[str]) -> dict[str, Principal]:

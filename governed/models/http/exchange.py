@@ -19,7 +19,7 @@ from governed.formats.text import quoted
 from governed.models.http.connections import Connections
 from governed.models.http.failures import ModelRefusal, ProviderError
 from governed.models.http.request_bodies import Bodies
-from governed.models.model import Model, Reply, Request
+from governed.models.model import Model, Reply, Request, sending_of
 from governed.models.providers.target import Target
 from governed.models.wires.draft import CUT, WHOLE, Draft
 from governed.models.wires.framing import Framing, ServerEvents, WholeBody
@@ -56,14 +56,15 @@ class Exchange(Model):
         body, names = bodies.build(request), bodies.names
         headers = await self._authorised(body)
         sent = httpx.Request("POST", self._url, headers=headers, content=body, extensions={"timeout": self._timeouts})
+        sending = sending_of(request)
         try:
-            if request._connections:
-                await self._send(request._connections, sent, request.proxy, draft)
+            if sending.connections:
+                await self._send(sending.connections, sent, request.proxy, draft)
             else:
                 async with aclosing(Connections()) as connections:
                     await self._send(connections, sent, request.proxy, draft)
             self._require_whole(draft)
-            if request._needs_usage and not draft.usage.total_tokens:
+            if sending.needs_usage and not draft.usage.total_tokens:
                 message = f"{self._who} reported no usage, so the budget's `max_tokens` can't be kept"
                 raise ProviderError(message, "Use a server that counts tokens, or limit `max_steps` instead.")
         except (ModelRefusal, httpx.TransportError, OSError, ProviderError) as cause:

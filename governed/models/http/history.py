@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from governed.models.messages import Message, ToolCall, extends
+from governed.models.messages import Message, ToolCall, extends, signed_of
 from governed.models.wires.wire import Json, Wire, serialised
 
 _LEGAL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # for every provider
@@ -61,7 +61,7 @@ class History:
 
     def _fitted(self, message: Message) -> Message:
         """With names and ids that this provider accepts, and no other model's signatures."""
-        if message._signed and message._signed.issuer != self._issuer:
+        if (signed := signed_of(message)) and signed.issuer != self._issuer:
             message = replace(message, _signed=None)
         if message.calls:
             self._unanswered = [(call, self._sent(call)) for call in message.calls]

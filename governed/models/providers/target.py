@@ -62,7 +62,8 @@ class Target:
     def wire(self) -> Wire:
         if self.api == "converse" and find_spec("botocore") is None:
             raise missing_extra("bedrock", "Bedrock")
-        wire: Wire = import_module(f"governed.models.wires.{self.api}").WIRE
+        module = "anthropic_messages" if self.api == "messages" else self.api
+        wire: Wire = import_module(f"governed.models.wires.{module}").WIRE
         return wire
 
     @cached_property

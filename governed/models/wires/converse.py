@@ -11,9 +11,9 @@ from botocore.eventstream import EventStreamBuffer, ParserError
 from governed.models.http.failures import ModelRefusal
 from governed.models.images import as_base64
 from governed.models.messages import Message
+from governed.models.wires.anthropic_messages import ANSWER_TOKENS, CALL_IDS, ENDINGS
 from governed.models.wires.draft import Draft, text_of
 from governed.models.wires.framing import parsed
-from governed.models.wires.messages import ANSWER_TOKENS, CALL_IDS, ENDINGS
 from governed.models.wires.wire import NO_TEXT, Head, Json, Wire, arguments_of, present, serialised, woven
 
 _CACHE_POINT = {"cachePoint": {"type": "default"}}

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from governed.models.messages import Message, ToolCall
+from governed.models.messages import Message, ToolCall, signed_of
 from governed.models.model import ToolSchema
 from governed.models.providers.presets import Preset
 from governed.models.wires.draft import Draft
@@ -83,7 +83,8 @@ def arguments_text(call: ToolCall) -> str:
 
 
 def signed_blocks(message: Message, position: int) -> list[Json]:
-    return [block for place, block in message._signed.blocks if place == position] if message._signed else []
+    signed = signed_of(message)
+    return [block for place, block in signed.blocks if place == position] if signed else []
 
 
 def woven(message: Message, text: Json, calls: Sequence[Json]) -> list[Json]:

@@ -31,11 +31,11 @@ class Pattern:
 
 
 @dataclass(slots=True)
-class _Branch:
+class _StemBranch:
     """The patterns whose stem ends here, and the branches for longer stems."""
 
     here: list[Pattern] = field(default_factory=list)
-    children: dict[str, _Branch] = field(default_factory=dict)
+    children: dict[str, _StemBranch] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Pattern]:
         branches = [self]
@@ -49,12 +49,12 @@ class Patterns:
     """A union, as a tree of folded stems."""
 
     def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
-        self._root = _Branch()
+        self._root = _StemBranch()
         for pattern in patterns:
             branch = self._root
             for name in map(fold, pattern.stem):
                 if name not in branch.children:
-                    branch.children[name] = _Branch()
+                    branch.children[name] = _StemBranch()
                 branch = branch.children[name]
             branch.here.append(pattern)
 

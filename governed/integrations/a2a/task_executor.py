@@ -27,7 +27,7 @@ _STATES = {
 }
 
 
-class Executor(AgentExecutor):
+class TaskExecutor(AgentExecutor):
     def __init__(self, service: Service) -> None:
         self._service = service
         self._paused: dict[str, Result[Any]] = {}  # by task
