@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 __all__ = [
     "BuildError",
@@ -32,8 +33,23 @@ class InputError(GovernedError):
     """Something that the caller supplied can't be used."""
 
 
+class Whereabouts(NamedTuple):
+    """What a `BuildError`'s message says of its place, for code that would add to that."""
+
+    line: int = 0  # of the file that the message starts with; 0 if it names none
+    key: str = ""  # the setting that is at fault
+
+
 class BuildError(InputError):
     """A definition can't work, whether it was written in Python or in a file."""
+
+    def __init__(self, message: str, advice: str = "", _where: Whereabouts | None = None) -> None:
+        super().__init__(message, advice)
+        self._where = _where or Whereabouts()
+
+
+def whereabouts(error: BuildError) -> Whereabouts:
+    return error._where  # noqa: SLF001
 
 
 class RefusedError(GovernedError):

@@ -60,13 +60,13 @@ class _Composer:
         place = Place(self._name, event.start_mark.line + 1)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise BuildError(f"{place}: no anchor is named {event.anchor}", _QUOTE_IT.format(f"*{event.anchor}"))
+                raise place.error(f"no anchor is named {event.anchor}", _QUOTE_IT.format(f"*{event.anchor}"))
             node, size, height = self._anchors[str(event.anchor)]
             self._count(size, depth + height, place)
             return replace(node)
         if event.tag not in _TAGS:
             advice = "Quote text that starts with `!`. To take something out of a grant, list it under `deny`."
-            raise BuildError(f"{place}: the tag {inert(event.tag)} isn't supported", advice)
+            raise place.error(f"the tag {inert(event.tag)} isn't supported", advice)
         before, deepest, self._deepest = self._size, self._deepest, depth
         self._count(1, depth, place)
         if isinstance(event, yaml.ScalarEvent):
@@ -103,21 +103,22 @@ class _Composer:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if self._size > limits.DOCUMENT_NODES:
-            raise BuildError(f"{place}: the number of values {limits.over('DOCUMENT_NODES')}")
+            raise place.error(f"the number of values {limits.over('DOCUMENT_NODES')}")
         if depth > limits.NESTING:
-            raise BuildError(f"{place}: the nesting {limits.over('NESTING')}")
+            raise place.error(f"the nesting {limits.over('NESTING')}")
 
 
 def _explained(error: yaml.YAMLError, text: str, name: str) -> BuildError:
     if isinstance(error, yaml.reader.ReaderError):
         line = text.count("\n", 0, text.find(chr(max(error.character, 0)))) + 1
-        return BuildError(f"{name}:{line}: a control character isn't allowed here", "Remove it.")
+        return Place(name, line).error("a control character isn't allowed here", "Remove it.")
     mark = getattr(error, "problem_mark", None)
     lines = text.split("\n")
     number = min(mark.line, len(lines) - 1) if mark else 0
     line_text, advice = lines[number], ""
+    # PyYAML tells its errors apart only in words. They choose the explanation; the file is refused either way.
     if "nesting depth" in str(error):  # the parser's own limit, which its look-ahead can reach before ours
-        return BuildError(f"{name}:{number + 1}: the nesting {limits.over('NESTING')}")
+        return Place(name, number + 1).error(f"the nesting {limits.over('NESTING')}")
     if "alias" in str(error) and (star := _BARE_STAR.search(line_text)):
         advice = _QUOTE_IT.format(inert(star[1]))
     elif line_text.startswith("```"):
@@ -130,4 +131,4 @@ def _explained(error: yaml.YAMLError, text: str, name: str) -> BuildError:
         advice = "Write paths with `/`, or put text with backslashes in single quotes."
     elif "mapping values" in str(error):
         advice = "Check the indentation, and quote text that holds `: `."
-    return BuildError(f"{name}:{number + 1}: this isn't valid YAML: {getattr(error, 'problem', error)}", advice)
+    return Place(name, number + 1).error(f"this isn't valid YAML: {getattr(error, 'problem', error)}", advice)

@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 from governed import limits
-from governed.errors import BuildError, suggest
+from governed.errors import BuildError, Whereabouts, suggest
 from governed.formats.canonical import SAFE_INTEGER
 from governed.formats.text import inert, quoted
 
@@ -32,6 +32,9 @@ class Place:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
+
+    def error(self, message: str, advice: str = "") -> BuildError:
+        return BuildError(f"{self}: {message}", advice, Whereabouts(line=self.line))
 
 
 @dataclass(slots=True)
@@ -62,7 +65,7 @@ class DocumentNode:
         raise BuildError(f"{name}: expected text, a number, a list or a mapping, not {type(value).__name__}")
 
     def fail(self, message: str, advice: str = "") -> NoReturn:
-        raise BuildError(f"{self.place}: {message}", advice)
+        raise self.place.error(message, advice)
 
     def mapping(self, keys: Collection[str] | None = None, required: Collection[str] = ()) -> dict[str, DocumentNode]:
         """The entries, which may have only these keys. Nothing at all reads as an empty mapping."""
@@ -72,7 +75,7 @@ class DocumentNode:
         if keys is not None:
             for key, node in entries.items():
                 if key not in keys:
-                    raise BuildError(f"{node.key_place or self.place}: unknown key `{inert(key)}`", suggest(key, keys))
+                    raise (node.key_place or self.place).error(f"unknown key `{inert(key)}`", suggest(key, keys))
         for key in required:
             if key not in entries:
                 self.fail(f"`{key}` is missing")

@@ -8,7 +8,7 @@ import re
 from unicodedata import normalize
 
 from governed import limits
-from governed.errors import BuildError
+from governed.errors import BuildError, Whereabouts
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -40,7 +40,8 @@ def decode(data: bytes, name: str) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise BuildError(f"{name}:{line}: this isn't UTF-8 or UTF-16 text", "Save the file as UTF-8.") from None
+        message = f"{name}:{line}: this isn't UTF-8 or UTF-16 text"
+        raise BuildError(message, "Save the file as UTF-8.", Whereabouts(line=line)) from None
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -19,7 +19,7 @@ from governed.models.model import ToolSchema
 from governed.policy.shape import MARK_KEY, Names, shape_of
 from governed.tools import schema
 from governed.tools.declaring import Tool
-from governed.tools.schema import Schema, _mapped
+from governed.tools.schema import Schema, mapped
 from governed.tools.signature import InvalidArguments
 
 _COMBINED = ("allOf", "anyOf", "oneOf")
@@ -111,7 +111,7 @@ def _tidied(root: Mapping[str, Any]) -> Schema:
         parts = part.pop("allOf", ())  # each names only some of the fields, so none can be closed
         if closing and part.get("properties") and not parts and not part.keys() & _COMBINED:
             part.setdefault("additionalProperties", False)
-        part = _with_shared_fields(_mapped(part, lambda inner: tidy(inner, entered)))
+        part = _with_shared_fields(mapped(part, lambda inner: tidy(inner, entered)))
         if part.get("additionalProperties") is True and _holds_mark(part.get("properties"), root):
             part["additionalProperties"] = False  # another key may be an alias of the marked field
         return part | ({"allOf": [tidy(each, entered, closing=False) for each in parts]} if parts else {})

@@ -11,6 +11,7 @@ from typing import Any
 from governed.errors import BuildError
 from governed.formats import strict_json
 from governed.formats.canonical import digest
+from governed.formats.node import Place
 from governed.formats.text import inert, read_text
 from governed.manifest.checking import GENERATE_AGAIN, check_fields, check_version_and_hash
 from governed.manifest.rulebook import Rulebook
@@ -78,8 +79,8 @@ def parse_manifest(text: str, name: str) -> Manifest:
     try:
         return manifest_from_data(strict_json.loads(text), name)
     except json.JSONDecodeError as error:
-        message = f"{name}:{error.lineno}: the manifest is damaged or cut short: {error.msg}"
-        raise BuildError(message, GENERATE_AGAIN) from None
+        message = f"the manifest is damaged or cut short: {error.msg}"
+        raise Place(name, error.lineno).error(message, GENERATE_AGAIN) from None
     except ValueError as error:
         raise BuildError(f"{name}: the manifest is damaged: {error}", GENERATE_AGAIN) from None
 

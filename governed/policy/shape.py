@@ -42,7 +42,6 @@ class Leaf:
 class Items:
     first: tuple[Shape, ...]  # a tuple's places
     rest: Shape
-    may_be_empty: bool
     marks: tuple[str, ...] = ()
 
     def at(self, index: int) -> Shape:
@@ -109,7 +108,7 @@ def shape_of(schema: Mapping[str, Any]) -> Shape:
         first = tuple(map(read, part.get("prefixItems", ())))
         is_full = part.get("maxItems") == len(first)
         rest = () if is_full and "items" not in part else read(part.get("items"))
-        return Items(first, rest, may_be_empty=not part.get("minItems"), marks=marks)
+        return Items(first, rest, marks=marks)
 
     def read_fields(part: Mapping[str, Any]) -> Fields:
         declared = {}

@@ -57,7 +57,7 @@ def schema_of(adapter: TypeAdapter[Any]) -> Schema:
         kept = {key: value for key, value in part.items() if key not in ("title", "discriminator")}
         if "properties" in kept:
             kept["additionalProperties"] = False
-        return _mapped(kept, lambda inner: inline(inner, entered))
+        return mapped(kept, lambda inner: inline(inner, entered))
 
     schema = inline(schema, ())
     return {**schema, "$defs": recursive} if recursive else schema
@@ -68,12 +68,12 @@ def without_marks(schema: Schema) -> Schema:
     kept = {key: value for key, value in schema.items() if key not in _TAGS and (key, value) != ("format", "path")}
     if "contentSchema" in kept:
         kept["contentSchema"] = without_marks(kept["contentSchema"])
-    return _mapped(kept, without_marks)
+    return mapped(kept, without_marks)
 
 
 def normalised(schema: Mapping[str, Any]) -> Schema:
     """For a manifest: only what decides validity, with sets sorted and no floats."""
-    kept = _mapped({key: value for key, value in schema.items() if key in _KEPT}, normalised)
+    kept = mapped({key: value for key, value in schema.items() if key in _KEPT}, normalised)
     for key, value in kept.items():
         if key in ("anyOf", "oneOf", "allOf", "required", "enum") or (key == "type" and isinstance(value, list)):
             kept[key] = sorted(_without_floats(value), key=canonical)
@@ -100,7 +100,7 @@ def _parts(schema: Any, name: str = "") -> Iterator[tuple[str, Mapping[str, Any]
         yield from _parts(inner, f"{name}.{key}" if name else key)
 
 
-def _mapped(schema: Schema, change: Any) -> Schema:
+def mapped(schema: Schema, change: Any) -> Schema:
     """A copy with `change` applied to each schema directly inside."""
 
     def each(inner: Any) -> Any:

@@ -33,3 +33,10 @@ def test_one_effect_is_not_read_as_its_letters():
 def test_an_agent_among_the_tools_points_to_as_tool():
     with pytest.raises(BuildError, match="as_tool"):
         Agent("a", tools=[Agent("b")])
+
+
+def test_an_error_is_placed_even_if_its_own_words_look_like_a_place(tmp_path):
+    (tmp_path / "unready.py").write_text("raise OSError('db:5432: refused')")
+    (tmp_path / "agent.yaml").write_text("version: 1\nname: a\ntools: ['unready:look']\n")
+    with pytest.raises(BuildError, match=r"agent\.yaml:3: .* db:5432: refused"):
+        Agent.load(tmp_path / "agent.yaml")

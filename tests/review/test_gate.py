@@ -262,7 +262,14 @@ def test_a_tag_cannot_stand_in_for_the_base_branch():
     git("config", "core.warnAmbiguousRefs", "false")
     done = verify()
     assert done.exit_code == 2 and "several git refs are named `main`" in done.stderr
+    assert "several git refs are named `main~0`" in verify(base="main~0").stderr
     assert verify(base="refs/heads/main").exit_code == 1
+
+
+def test_other_remarks_by_git_do_not_make_the_base_ambiguous(monkeypatch):
+    grant("customers/**")
+    monkeypatch.setenv("GIT_TRACE", "1")
+    assert verify().exit_code == 1
 
 
 def test_the_gate_works_from_a_subfolder(monkeypatch):

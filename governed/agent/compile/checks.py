@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 from governed.errors import BuildError, suggest
+from governed.formats.node import Place
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.arguments import USER, name_matches
@@ -77,4 +78,4 @@ def _check_tool_rule(layer: Layer, where: str, rule: ToolRuleSpec, matched: Spec
 
 
 def _fail(layer: Layer, rule: str, message: str, advice: str = "") -> NoReturn:
-    raise BuildError(f"{layer.place(rule) or layer.name}: {message}", advice)
+    raise (layer.place(rule) or Place(layer.name)).error(message, advice)

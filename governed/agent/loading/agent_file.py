@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from governed.agent.skills.knowledge import Knowledge
 from governed.agent.skills.skill import Skill
 from governed.agent.skills.skill_library import SkillLibrary
 from governed.agent.skills.tool_skill import tool_skill
-from governed.errors import BuildError, suggest
+from governed.errors import BuildError, suggest, whereabouts
 from governed.formats import document
 from governed.formats.node import DocumentNode
 from governed.formats.text import inert
@@ -33,7 +32,6 @@ Readers = dict[str, Callable[[DocumentNode], Any]]
 Built = TypeVar("Built")
 
 _SOURCES = ("mcp", "a2a")
-_HAS_PLACE = re.compile(r"[^\n]*?:\d+: ")
 
 
 class Sources(Protocol):
@@ -225,6 +223,6 @@ def placed(node: DocumentNode) -> Iterator[None]:
     try:
         yield
     except BuildError as error:
-        if _HAS_PLACE.match(error.message):
+        if whereabouts(error).line:
             raise
-        raise BuildError(f"{node.key_place or node.place}: {error.message}", error.advice) from error.__cause__
+        raise (node.key_place or node.place).error(error.message, error.advice) from error.__cause__

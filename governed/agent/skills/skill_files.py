@@ -14,7 +14,7 @@ from typing import Protocol
 
 from governed import limits
 from governed.errors import BuildError
-from governed.formats.node import DocumentNode
+from governed.formats.node import DocumentNode, Place
 from governed.formats.text import inert, read_text
 
 _FILE_IN_ANY_CASE = "[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"
@@ -88,12 +88,12 @@ def _allowed_tools(front: DocumentNode) -> DocumentNode | None:
         where = value.key_place or value.place
         if letters == "allowedtools":
             if found is not None:
-                raise BuildError(f"{where}: `{inert(key)}` repeats `allowed-tools`", "Keep one of them.")
+                raise where.error(f"`{inert(key)}` repeats `allowed-tools`", "Keep one of them.")
             found = value
         elif letters == "disallowedtools":
-            raise BuildError(f"{where}: `{inert(key)}` isn't supported", "List what it may use in `allowed-tools`.")
+            raise where.error(f"`{inert(key)}` isn't supported", "List what it may use in `allowed-tools`.")
         elif get_close_matches(letters, ["allowedtools"], cutoff=0.8):
-            raise BuildError(f"{where}: unknown key `{inert(key)}`", "Did you mean `allowed-tools`?")
+            raise where.error(f"unknown key `{inert(key)}`", "Did you mean `allowed-tools`?")
     return found
 
 
@@ -102,8 +102,8 @@ def _parse(file: Path) -> tuple[DocumentNode, str]:
 
     text = read_text(file)
     if not (found := _FRONT_MATTER.match(text)):
-        raise BuildError(
-            f"{file}:1: there is no front matter", "Start with `name` and `description` between `---` lines."
+        raise Place(str(file), 1).error(
+            "there is no front matter", "Start with `name` and `description` between `---` lines."
         )
     front = "\n" * text.count("\n", 0, found.start(1)) + found[1]
     try:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from governed.errors import BuildError
 from governed.formats import strict_json
 from governed.formats.durable_files import replace_file
+from governed.formats.node import Place
 from governed.formats.text import inert, read_text
 from governed.manifest.checking import read_exactly
 
@@ -50,8 +51,8 @@ def read_lock(file: Path) -> dict[str, Pins]:
     try:
         data = strict_json.loads(read_text(file, "MANIFEST_BYTES"))
     except ValueError as error:
-        line = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise BuildError(f"{file}{line}: the lock is damaged: {getattr(error, 'msg', error)}", mend) from None
+        line = error.lineno if isinstance(error, json.JSONDecodeError) else 0
+        raise Place(str(file), line).error(f"the lock is damaged: {getattr(error, 'msg', error)}", mend) from None
     if isinstance(data, dict) and data.get("version", VERSION) != VERSION:
         message = f"{file}: the lock's version is {inert(str(data['version'])[:20])}, and this release reads {VERSION}"
         raise BuildError(message, "If a newer release wrote it, upgrade Governed.")

@@ -158,7 +158,7 @@ def _write(file: Path, head: str, data: Mapping[str, Any]) -> None:
         is_short = len(str(items)) < 90 and not any(isinstance(item, dict) for item in items)
         return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_short)
 
-    Dumper.add_representer(list, listed)
+    WithoutAliases.add_representer(list, listed)
     text = yaml.dump(
         data, Dumper=WithoutAliases, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
     )

@@ -12,6 +12,8 @@ from governed.models.messages import Usage
 
 LONGEST_WAIT = 60.0  # seconds, whatever `Retry-After` says
 
+# Providers share no error codes, and many servers send only a sentence. So these match a server's own words, which
+# choose the advice and whether to ask again, and never what an agent may do.
 _FULL_CONTEXT = re.compile(
     r"context[ _](length|window|size)|(prompt|input) is too long|token count.{0,40}exceeds|model token limit", re.I
 )

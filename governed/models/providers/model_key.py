@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from governed.errors import BuildError
+from governed.errors import BuildError, whereabouts
 from governed.formats.node import DocumentNode
 from governed.models.messages import ToolCall
 from governed.models.model import Model
@@ -46,8 +46,8 @@ def _built(node: DocumentNode, build: Callable[..., Model], *arguments: Any, **s
     try:
         return build(*arguments, **settings)
     except BuildError as error:
-        named = [value for key, value in node.mapping().items() if f"`{key}`" in error.message] if settings else []
-        (named[0] if named else node).fail(error.message, error.advice)
+        keys = node.mapping() if settings else {}
+        keys.get(whereabouts(error).key, node).fail(error.message, error.advice)
 
 
 def _reasoning(node: DocumentNode) -> str | int | None:

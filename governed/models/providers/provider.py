@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from governed.errors import BuildError, suggest
+from governed.errors import BuildError, Whereabouts, suggest
 from governed.formats.text import quoted
 from governed.models.model import Model, Reply, Request
 from governed.models.providers.presets import PRESETS
@@ -62,36 +62,30 @@ class ProviderModel(Model):
 
     def _check_settings(self) -> None:
         """No message repeats a value, since a key may have been pasted in its place."""
-        checks = {
-            "`name` must be one line of text": _matches(r"[^\x00-\x1f\x7f]{1,2048}", self.name),
-            "`api_key_env` must name a variable in capitals, such as OPENAI_API_KEY, and not hold the key": (
-                self.api_key_env is None or _matches(r"[A-Z_][A-Z0-9_]*", self.api_key_env)
-            ),
-            "bedrock needs a `region`, such as us-east-1, and no other provider has one": (
-                _matches(r"[a-z0-9-]+", self.region) if self.provider == "bedrock" else self.region is None
-            ),
-            "`reasoning` must be low, medium, high or a number of tokens": (
-                self.reasoning in (None, "low", "medium", "high") or _is_count(self.reasoning, 1)
-            ),
-            "`max_tokens` must be a whole number from 1 up": self.max_tokens is None or _is_count(self.max_tokens, 1),
-            "`retries` must be a whole number from 0 up": _is_count(self.retries, 0),
-            "`timeout` must be a positive number of seconds": isinstance(self.timeout, int | float)
-            and self.timeout > 0,
-            "`headers` must be plain ASCII, one line each, and can't set Host or the body's length": all(
-                _matches(r"(?i)(?!(host|content-length|transfer-encoding)$)[a-z0-9_-]+", name)
-                and _matches(r"[!-~]([ -~]*[!-~])?", value)
-                for name, value in self.headers.items()
-            ),
-        }
-        for message, passed in checks.items():
-            if not passed:
-                raise BuildError(message)
+        if not _matches(r"[^\x00-\x1f\x7f]{1,2048}", self.name):
+            raise _bad_setting("name", "must be one line of text")
+        if self.api_key_env is not None and not _matches(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
+            fault = "must name a variable in capitals, such as OPENAI_API_KEY, and not hold the key"
+            raise _bad_setting("api_key_env", fault)
+        if not (_matches(r"[a-z0-9-]+", self.region) if self.provider == "bedrock" else self.region is None):
+            message = "bedrock needs a `region`, such as us-east-1, and no other provider has one"
+            raise BuildError(message, "", Whereabouts(key="region"))
+        if self.reasoning not in (None, "low", "medium", "high") and not _is_count(self.reasoning, 1):
+            raise _bad_setting("reasoning", "must be low, medium, high or a number of tokens")
+        if self.max_tokens is not None and not _is_count(self.max_tokens, 1):
+            raise _bad_setting("max_tokens", "must be a whole number from 1 up")
+        if not _is_count(self.retries, 0):
+            raise _bad_setting("retries", "must be a whole number from 0 up")
+        if not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise _bad_setting("timeout", "must be a positive number of seconds")
+        if not all(_is_header(name, value) for name, value in self.headers.items()):
+            raise _bad_setting("headers", "must be plain ASCII, one line each, and can't set Host or the body's length")
         if reserved := _RESERVED.intersection(self.parameters):
-            raise BuildError(f"`parameters` can't set `{min(reserved)}`", "The agent's definition decides that.")
+            raise _bad_setting("parameters", f"can't set `{min(reserved)}`", "The agent's definition decides that.")
         try:  # copied, so that what the manifest says of them stays true
             object.__setattr__(self, "parameters", json.loads(json.dumps(dict(self.parameters), allow_nan=False)))
         except (TypeError, ValueError):
-            raise BuildError("`parameters` must be JSON data") from None
+            raise _bad_setting("parameters", "must be JSON data") from None
 
     @cached_property
     def _target(self) -> Target:
@@ -132,15 +126,24 @@ def model_named(text: str, **settings: Any) -> ProviderModel:
     return ProviderModel("ollama", text, **settings)
 
 
+def _bad_setting(key: str, fault: str, advice: str = "") -> BuildError:
+    return BuildError(f"`{key}` {fault}", advice, Whereabouts(key=key))
+
+
+def _is_header(name: str, value: str) -> bool:
+    is_allowed = _matches(r"(?i)(?!(host|content-length|transfer-encoding)$)[a-z0-9_-]+", name)
+    return is_allowed and _matches(r"[!-~]([ -~]*[!-~])?", value)
+
+
 def _address(base_url: str) -> SplitResult:
     try:
         parts = urlsplit(base_url) if _matches(r"[!-~]+", base_url) else None
         if parts is None or parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError
     except ValueError:
-        raise BuildError("`base_url` isn't an HTTP or HTTPS URL", "Write it as https://host/v1.") from None
+        raise _bad_setting("base_url", "isn't an HTTP or HTTPS URL", "Write it as https://host/v1.") from None
     if "@" in parts.netloc:
-        raise BuildError("`base_url` can't hold a password", "Name the key's variable in `api_key_env`.")
+        raise _bad_setting("base_url", "can't hold a password", "Name the key's variable in `api_key_env`.")
     return parts
 
 

@@ -61,10 +61,10 @@ class GitRef:
         if top.returncode:
             raise InputError(f"--base needs a git repository: {_complaint(top)}", "Run this inside the checkout.")
         self._top = os.fsdecode(top.stdout).rstrip("\n")
-        commit = _git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        commit = _resolve(ref, warn_if_ambiguous=True)
         if commit.returncode or not ref:
             raise InputError(f"the git ref `{inert(ref)}` can't be read; the clone may be shallow", _FETCH)
-        if b"is ambiguous" in commit.stderr:  # git would prefer a tag, which anyone who can push can make
+        if _is_ambiguous(ref, commit):  # git would prefer a tag, which anyone who can push can make
             advice = "Give its full name, such as refs/remotes/origin/main, or a commit's hash."
             raise InputError(f"several git refs are named `{inert(ref)}`", advice)
         self._commit = commit.stdout.decode().strip()
@@ -112,8 +112,18 @@ def manifests_at(source: Source, path: str) -> dict[str, Manifest]:
     return found
 
 
+def _resolve(ref: str, *, warn_if_ambiguous: bool) -> subprocess.CompletedProcess[bytes]:
+    setting = f"core.warnAmbiguousRefs={str(warn_if_ambiguous).lower()}"
+    return _git("-c", setting, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def _is_ambiguous(ref: str, warned: subprocess.CompletedProcess[bytes]) -> bool:
+    """Git gives no status for this, only a warning. Whatever its words, it is what turning the warning off removes."""
+    return warned.stderr.count(b"\n") > _resolve(ref, warn_if_ambiguous=False).stderr.count(b"\n")
+
+
 def _git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
-    command = ["git", "--no-replace-objects", "--literal-pathspecs", "-c", "core.warnAmbiguousRefs=true", *arguments]
+    command = ["git", "--no-replace-objects", "--literal-pathspecs", *arguments]
     in_english = {**os.environ, "LC_ALL": "C"}
     try:
         return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=in_english, check=False)
