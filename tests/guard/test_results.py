@@ -283,3 +283,24 @@ async def test_anyone_may_reject_and_a_signature_holds_only_for_what_was_signed(
 def test_an_approvers_name_must_be_fit_for_the_ledger():
     with pytest.raises(InputError, match="printable"):
         Approval(True, "a\nb")
+
+
+@pytest.mark.parametrize(("timeout", "max_seconds"), [(0.05, 60), (60, 0.05)])
+async def test_a_call_ends_at_its_timeout_or_at_the_runs_whichever_comes_first(timeout, max_seconds):
+    @tool(timeout=timeout)
+    async def slow():
+        await asyncio.sleep(5)
+
+    [outcome] = await outcomes(Agent("a", tools=[slow], budget=Budget(max_seconds=max_seconds)), ("slow",))
+    assert outcome.status == "unknown" or outcome.rule == "budget.max_seconds"
+
+
+async def test_a_redirect_to_a_host_that_a_wildcard_grants_must_be_public(monkeypatch):
+    async def resolve(host, port):
+        return ["127.0.0.1"]
+
+    monkeypatch.setattr("governed.tools.web.resolve_host", resolve)
+    with web_server(lambda _: (302, {"Location": f"http://a.localhost:{server.server_port}/"}, "")) as server:
+        policy = {"network": {"allow": [server.url, f"http://*.localhost:{server.server_port}"]}}
+        outcome = await call("fetch", {"url": server.url}, policy=policy)
+    assert ("isn't public" in outcome.text, len(server.requests)) == (True, 1)
