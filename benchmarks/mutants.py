@@ -3,7 +3,7 @@
     python benchmarks/mutants.py governed/ledger --tests tests/ledger tests/audit
 
 It works on a copy of the checkout. The tests are collected once, and run once to learn which lines each one reaches.
-Each mutant then gets a fork of that warm process, and the quickest tests that reach its line, until one fails.
+Each mutant then gets a fork of that warm process, and the likeliest tests that reach its line, until one fails.
 Only code inside functions is changed, and a line that only a test's subprocess reaches counts as not reached.
 A survivor may only have outlasted --seconds, so try the list again with more: --again REPORT --seconds 60.
 """
@@ -46,6 +46,7 @@ COMPARISONS: dict[type[ast.cmpop], tuple[type[ast.cmpop], ...]] = {
     ast.NotIn: (ast.In,),
 }
 OPPOSITES = {"any": "all", "all": "any", "min": "max", "max": "min"}
+NEARBY = 8  # lines
 
 Place = tuple[str, int]  # a file and a line
 
@@ -198,7 +199,13 @@ class Campaign:
         reaching = [test for test in tests if not places.isdisjoint(test.reaches)]
         if not reaching:
             return "not reached"
-        reaching.sort(key=lambda test: test.seconds / (1 + self._kills[mutant.file, test.index]))
+        # A test that takes a rare way through the lines nearby is the likeliest to notice.
+        nearby = {(name, line) for line in range(mutant.node.lineno - NEARBY, mutant.node.end_lineno + NEARBY + 1)}
+        ways = {test.index: test.reaches & nearby for test in reaching}
+        takers = Counter(ways.values())
+        reaching.sort(
+            key=lambda test: test.seconds * takers[ways[test.index]] / (1 + self._kills[mutant.file, test.index])
+        )
         chosen, seconds = [], 0.0
         for test in reaching:
             if seconds < self._seconds:

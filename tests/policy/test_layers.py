@@ -4,11 +4,13 @@ import os
 
 import pytest
 
+from governed import Agent
 from governed.policy.decide import decide_connection
 from governed.policy.facts import CallFacts, UrlFact
 from governed.policy.gather import workspace_at
 from governed.policy.network import Address
 from governed.policy.rules import Rules
+from governed.runtime.dry_run.explain import explain_call
 from tests.policy.kit import decision_on, rules_for
 
 OPEN = {"filesystem": {"read": "**", "write": "**"}, "network": {"allow": "h.test"}, "commands": "ls"}
@@ -173,3 +175,11 @@ def test_advice_is_for_a_call_that_was_stopped_and_says_what_to_add():
     assert decision_on(rules, urls=URLS).advice == ""
     advice = decision_on(rules, urls=["https://no.test"]).advice
     assert advice.startswith('To allow it, add "GET https://no.test/" to network.allow in policy')
+
+
+@pytest.mark.parametrize(("is_unconfined", "verdict"), [(True, "deny"), (False, "allow")])
+def test_a_process_takes_the_labels_in_its_reach_and_an_unconfined_one_may_send_them(is_unconfined, verdict):
+    sandbox = {"unsafe_unconfined": True} if is_unconfined else None
+    agent = Agent("a", tools=["run_command"], policy=flowing(effects=["network"]), sandbox=sandbox)
+    decision = explain_call(agent, "run_command", {"argv": ["ls"]})
+    assert (decision.verdict, decision.labels) == (verdict, set() if is_unconfined else {"private", "other"})

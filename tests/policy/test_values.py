@@ -10,8 +10,8 @@ import msgspec
 import pytest
 
 from governed import Principal, limits
-from governed.policy.arguments import name_matches
-from governed.policy.facts import CallFacts, FactsRecord, ValueRecord
+from governed.policy.arguments import added, name_matches
+from governed.policy.facts import CallFacts, FactsRecord, Value, ValueRecord
 from governed.policy.gather import gather, workspace_at
 from tests.policy.kit import decision_on, rules_for
 
@@ -130,3 +130,14 @@ def test_a_command_is_sealed_and_attested():
 def test_a_recorded_value_with_nothing_in_it_is_refused():
     with pytest.raises(ValueError, match="has no `number`"):
         CallFacts.from_record(FactsRecord(values={"x": [ValueRecord()]}), workspace_at("."))
+
+
+def test_one_value_that_rests_on_the_guards_word_makes_the_call_attested():
+    facts, _ = gather(ruling({"max": 9}), {"x": [1, b"a"]}, workspace_at("."))
+    assert facts.attested
+
+
+def test_a_total_is_of_numbers_alone():
+    rules = ruling({"max_total": 2, "otherwise": "ask"})
+    assert added(Decimal(1), [Value("a"), Value(True), Value(Decimal(1))]) == 2
+    assert decision_on(rules, x="a").reason == "Without approval, x must add up to at most 2 over the run."
