@@ -13,10 +13,10 @@ from governed.guard import Guard
 from governed.guard.signals import Fail, Halt
 from governed.guard.tally import Tally
 from governed.policy.arguments import USER
+from governed.runtime.engine.journalled import NO_JOURNAL
 from governed.runtime.engine.run_order import RunOrder, Services, grow_tree, new_run_id
 from governed.runtime.engine.runner import Runner, uninterrupted
 from governed.runtime.state.journal_state import JournalState
-from governed.runtime.state.rows import Row
 from governed.tools.context import Context
 
 
@@ -28,7 +28,7 @@ async def guard_alone(services: Services, order: RunOrder) -> AsyncIterator[Guar
     tally = Tally(sources={USER: [order.input]})
     tree = grow_tree(services, order, JournalState(new_run_id()), tally, can_pause=False)
     runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane=None)
-    run, guard = runner.open(_NoJournal())
+    run, guard = runner.open(NO_JOURNAL)
     runner.begin(order.input)
     result = None
     try:
@@ -42,16 +42,6 @@ async def guard_alone(services: Services, order: RunOrder) -> AsyncIterator[Guar
         runner.end(result or runner.result("cancelled"))
         if tree.approvals.waiting:
             await uninterrupted(services.store.drop_requests(tree.history.root))
-
-
-class _NoJournal:
-    """Such a run can't be resumed, since we don't have its logic."""
-
-    async def append(self, row: Row) -> None:
-        pass
-
-    async def release(self, keep: bool) -> None:
-        pass
 
 
 class _ContainedHost:

@@ -27,12 +27,24 @@ from governed.runtime.state.rows import (
     Computed,
     ModelFailed,
     Replied,
+    Row,
     StoredOutcome,
 )
 from governed.runtime.state.store import Journal
 from governed.tools.context import Host
 
 RunChild = Callable[[CompiledAgent, Any, Origin], Awaitable[Result[Any]]]
+
+
+class _NoJournal:
+    async def append(self, row: Row) -> None:
+        pass
+
+    async def release(self, keep: bool) -> None:
+        pass
+
+
+NO_JOURNAL = _NoJournal()  # of a run that can't be resumed, since its logic isn't ours
 
 
 class JournalledEffects:

@@ -21,7 +21,7 @@ from governed.guard.scope import RunScope
 from governed.guard.signals import Fail
 from governed.ledger.records import Follows, Protected, RunFinished, RunResumed, RunStarted
 from governed.models.messages import message_to_data, usage_to_data
-from governed.runtime.engine.journalled import CallJournal, JournalledEffects
+from governed.runtime.engine.journalled import NO_JOURNAL, CallJournal, JournalledEffects
 from governed.runtime.engine.live import LiveEffects, Performer
 from governed.runtime.engine.thread_view import Contribution
 from governed.runtime.engine.tree import RunTree
@@ -83,7 +83,8 @@ class Runner:
         """Stack up the run's effects, from the guard to the journal."""
         tree, agent, scope = self._tree, self._agent, self.scope
         observers = [observer for each in tree.extensions if (observer := each.observer(scope))]
-        observers.append(CallJournal(scope.run_id, journal))
+        if journal is not NO_JOURNAL:
+            observers.append(CallJournal(scope.run_id, journal))
         guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals, observers)
         live: LiveEffects = Performer(guard, tree.connections)
         for extension in reversed(tree.extensions):
