@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from typing_extensions import get_type_hints, is_typeddict
 
 from governed import Agent, tool
+from governed.agent.definition import compiled
 from governed.models import Image, Message, ProviderModel, Request, ToolCall, Usage
 from governed.models.http.request_bodies import Bodies
 from governed.models.messages import Signed
@@ -61,7 +62,7 @@ async def bodies(api, **settings):
         Message("assistant", ""),
         Message("user", "Again"),
     ]
-    full = Request(messages, ["Be brief."], [weather._schema], Agent("a", output=City)._output.schema)
+    full = Request(messages, ["Be brief."], [weather._schema], compiled(Agent("a", output=City)).output.schema)
     variants = [replace(model, reasoning=each, max_tokens=9000, constrained=True) for each in ("low", 2000)]
     if api != "messages":  # Anthropic's SDK no longer has a temperature
         variants.append(replace(model, temperature=0.5))
