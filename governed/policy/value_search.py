@@ -24,7 +24,7 @@ _MISFIT = "validation made something of it that its type doesn't describe"
 @dataclass(slots=True)
 class Found:
     value: Any  # None also for a field that is missing, and for a list or mapping that is empty
-    is_declared_otherwise: bool = False  # its place is for numbers or for objects, and never holds text
+    is_declared_otherwise: bool = False  # it isn't text, and its place is for numbers or for objects
 
 
 Change = Callable[[Found], Any]
@@ -81,6 +81,8 @@ class _NameSearch:
 
 
 def _visit(shape: Shape, value: Any, search: _NameSearch) -> Any:
+    if type(value) is str and "" in search.rests:
+        return search.change(Found(value))
     if value is None or (isinstance(value, _COLLECTIONS) and not value):
         search.missing()
         return value
@@ -101,7 +103,7 @@ def _visit(shape: Shape, value: Any, search: _NameSearch) -> Any:
 
 
 def _unfolded(shape: Shape, search: _NameSearch) -> tuple[Shape, _NameSearch]:
-    if not any(type(option) is Recursion for option in shape):
+    if Recursion not in map(type, shape):
         return shape, search
     options: list[Option] = []
     entered = set()
