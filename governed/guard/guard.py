@@ -36,6 +36,9 @@ from governed.tools.defaults import with_defaults_from
 from governed.tools.executor import Executor
 from governed.tools.signature import InvalidArguments
 
+# The steps at which a decision can be made, as the ledger numbers them.
+_ALLOWLIST, _VALIDATION, _INTERCEPTORS, _POLICY, _APPROVAL = 1, 2, 3, 4, 6
+
 _NO_EVIDENCE = Evidence()
 _NOT_RUN = failed("not_run", "")
 
@@ -81,7 +84,7 @@ class RunGuard:
         if isinstance(admitted, FinishedCall):
             return admitted.outcome
         if admitted.decision.verdict is ASK and was_approved:
-            self._decide(admitted.valid, 6, approved_digest=admitted.digest)
+            self._decide(admitted.valid, _APPROVAL, approved_digest=admitted.digest)
         return outcome_of(call.id, call.rules.tool, admitted.decision, admitted.seq, _NOT_RUN)
 
     def close(self) -> None:
@@ -95,16 +98,16 @@ class RunGuard:
 
         # 1.
         if not rules.granted:
-            return self._deny(call, 1, not_granted(rules))
+            return self._deny(call, _ALLOWLIST, not_granted(rules))
         executor = self._executors[rules.skill][rules.tool]
         if executor.conditions and not executor.is_available(self.scope.context(host, rules.skill)):
-            return self._deny(call, 1, Decision(DENY, "unavailable", f"{rules.tool} isn't available now."))
+            return self._deny(call, _ALLOWLIST, Decision(DENY, "unavailable", f"{rules.tool} isn't available now."))
 
         # 2.
         try:
             valid = ValidCall(call, executor, validated(executor, call.request.arguments))
         except InvalidArguments as error:
-            return self._deny_invalid(call, 2, error)
+            return self._deny_invalid(call, _VALIDATION, error)
         if executor.has_factories and (rules.may_ask or call.was_interrupted):
             valid = await self._as_first_asked(valid)
 
@@ -116,7 +119,7 @@ class RunGuard:
             valid = intercepted
 
         # 4 and 5.
-        return self._decide(valid, 4)
+        return self._decide(valid, _POLICY)
 
     async def _as_first_asked(self, valid: ValidCall) -> ValidCall:
         """With the defaults that an approver was shown, in place of newly made ones."""
@@ -141,13 +144,13 @@ class RunGuard:
                     case Deny(reason):
                         name = interceptor.name
                         denial = Decision(DENY, f"interceptors.{name}", f"The interceptor {name} denied it.")
-                        return self._deny(call, 3, denial, told=str(reason))
+                        return self._deny(call, _INTERCEPTORS, denial, told=str(reason))
                     case ProceedWith(changed):
                         arguments = validated(valid.executor, changed)
                     case Substitute() as given:
                         substitute = substitute or given
         except InvalidArguments as error:
-            return self._deny_invalid(call, 3, error)
+            return self._deny_invalid(call, _INTERCEPTORS, error)
         return ValidCall(call, valid.executor, arguments, substitute)
 
     def _decide(self, valid: ValidCall, stage: int, approved_digest: str | None = None) -> DecidedCall | FinishedCall:
@@ -164,7 +167,7 @@ class RunGuard:
             facts = tally.completed(facts, rules, digest, approved=digest == approved_digest)
             decision = decide(rules, facts)
         except InvalidArguments as error:
-            return self._deny(call, 2, invalid(error))
+            return self._deny(call, _VALIDATION, invalid(error))
         except Exception as error:
             failure = Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}.")
             return self._deny(call, stage, failure)
@@ -236,7 +239,7 @@ class RunGuard:
             return replace(outcome_of(call.id, asked.tool, call.decision, call.seq, not_yet), request=first_asked)
         if refusal := refusal_in(self.scope, asked, first_asked, approval):
             return self._refuse(call, refusal)
-        decided = self._decide(call.valid, 6, approved_digest=first_asked.arguments_digest)
+        decided = self._decide(call.valid, _APPROVAL, approved_digest=first_asked.arguments_digest)
         await self.scope.shared.recorder.durable()
         return decided
 

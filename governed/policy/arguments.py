@@ -107,7 +107,9 @@ class Constraint:
             return False
         if test == "min":
             return self.min is not None and data >= self.min
-        return test == "max_total" or (self.max is not None and data <= self.max)
+        if test == "max":
+            return self.max is not None and data <= self.max
+        return test == "max_total"
 
     def _is_listed(self, data: Scalar) -> bool:
         if isinstance(data, str):

@@ -59,6 +59,8 @@ class Runtime:
     ) -> None:
         if concurrency is not None and concurrency < 1:
             raise InputError("concurrency must be at least 1")
+        if not isinstance(quota, Quota | None):
+            raise InputError("quota must be a Quota", "Write it as `governed.runtime.Quota(max_tool_calls=100)`.")
         self.ledger = ledger if isinstance(ledger, Ledger) else _open_ledger(ledger)
         recorder, store = recorder_of(self.ledger), open_store(state)
         pins = [manifests] if isinstance(manifests, Manifest | str | os.PathLike) else [*(manifests or ())]

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from typing import Any, get_args, get_type_hints
 
 from governed.policy.shape import MARK_KEY, Fields, Items, Leaf, Option, Shape, places
+from governed.tools.markers import Mark
 
 _UNMARKED = {
     **dict.fromkeys(("path", "file-path", "directory-path"), "a Path with no marker; use ReadPath or WritePath"),
     "uri": "a URL with no marker; use Url",
 }
+_AS_IN_JSON = ("str", "int", "float", "bool", "list", "dict")
 _FIELD_HOLDERS = ("typed-dict", "model-fields")
 
 Keys = tuple[str, ...]
@@ -34,7 +38,7 @@ def marks_in(shape: Shape) -> dict[str, list[str]]:
         elif isinstance(option, Fields) and any(map(_is_resource, option.keys)):
             raise ValueError(f"the keys of `{name}` are paths or URLs; use a list of objects")
     if mixed := sorted(name for name in plain & marks.keys() if marks[name] != ["command"]):
-        raise ValueError(f"`{mixed[0]}` is marked in one alternative and plain text in another")
+        raise ValueError(f"`{mixed[0]}` is marked in one place and plain text in another; use a field for each")
     return marks
 
 
@@ -50,6 +54,35 @@ def check_nothing_is_hidden(shape: Shape, core_schema: Mapping[str, Any]) -> Non
             raise ValueError(f"`{name}` is an iterator, whose items nobody can check before the call; use a list")
         if MARK_KEY in part.get("metadata", {}) and not (is_kept and keys in shown):
             raise ValueError(f"`{name}` holds a path or URL that its schema hides from the guard; use the bare type")
+        if derived := _derived_mark(part):
+            raise ValueError(f"`{name}.{derived}` is marked, but no call sends it; mark the field that it is made from")
+
+
+def is_strict(core_schema: Mapping[str, Any]) -> bool:
+    """Whether some part of it converts no Python value, as from text to a date."""
+    parts = (part for _, part, _ in _core_parts(core_schema) if part["type"] not in _AS_IN_JSON)
+    return any(part.get("strict") or part.get("config", {}).get("strict") for part in parts)
+
+
+def _derived_mark(part: Mapping[str, Any]) -> str | None:
+    """A marked attribute that the class fills in itself, where the mark would only seem to protect."""
+    for computed in part.get("computed_fields", ()):
+        if any(MARK_KEY in inner.get("metadata", {}) for _, inner, _ in _core_parts(computed["return_schema"])):
+            return str(computed["property_name"])
+    if part["type"] not in ("model", "dataclass"):
+        return None
+    kind = part["cls"]
+    unsent = [*getattr(kind, "__private_attributes__", ())]
+    if is_dataclass(kind):
+        unsent += [field.name for field in fields(kind) if not field.init]
+    with suppress(NameError):  # the class names a type that only type checkers import
+        hints = get_type_hints(kind, include_extras=True) if unsent else {}
+        return next((name for name in unsent if _holds_mark(hints.get(name))), None)
+    return None
+
+
+def _holds_mark(hint: object) -> bool:
+    return isinstance(hint, Mark) or any(map(_holds_mark, get_args(hint)))
 
 
 def _is_resource(option: Option) -> bool:

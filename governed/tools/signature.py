@@ -6,9 +6,10 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Annotated, Any, NotRequired, cast, get_origin, get_type_hints
+from pathlib import Path, PurePath
+from typing import Annotated, Any, NotRequired, cast, get_args, get_origin, get_type_hints
 
-from pydantic_core import ValidationError
+from pydantic_core import ValidationError, to_json
 from typing_extensions import TypedDict
 
 from governed.errors import BuildError
@@ -16,7 +17,7 @@ from governed.policy.shape import Names, shape_of
 from governed.tools import schema
 from governed.tools.context import Context
 from governed.tools.docstrings import parse_docstring
-from governed.tools.marks import check_nothing_is_hidden, marks_in
+from governed.tools.marks import check_nothing_is_hidden, is_strict, marks_in
 
 
 class InvalidArguments(Exception):
@@ -58,13 +59,17 @@ class Signature:
             marked["properties"].get(key, {}).setdefault("description", text)
         self.parameters = schema.without_marks(marked)
         self._validator = adapter.validator
+        self._is_strict = is_strict(adapter.core_schema)
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            validated: dict[str, Any] = self._validator.validate_python(arguments, extra="forbid")
+            if self._is_strict:  # only as JSON may a strict type be sent as text
+                validated = self._validator.validate_json(to_json(arguments), extra="forbid")
+            else:
+                validated = self._validator.validate_python(arguments, extra="forbid")
         except ValidationError as error:
             raise self._invalid(error) from None
-        return validated
+        return cast(dict[str, Any], validated)
 
     def _invalid(self, error: ValidationError) -> InvalidArguments:
         known = Names(self.shape).words
@@ -106,6 +111,8 @@ def _field(hint: Any, default: Any) -> Any:
         return hint
     if isinstance(default, FieldInfo):
         return Annotated[hint, default] if default.is_required() else NotRequired[Annotated[hint, default]]
+    if isinstance(default, PurePath) and Path in (hint, *get_args(hint)):
+        default = str(default)  # as a call would send it
     # A call can't send an infinite number, but the function may have one as its own default.
     is_exempt = default is None or (isinstance(default, float | Decimal) and not math.isfinite(default))
     return NotRequired[Annotated[hint, Field(default=default, validate_default=not is_exempt)]]

@@ -3,7 +3,10 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import InitVar, dataclass, field
+from datetime import date
+from enum import Enum
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID, uuid4
 
@@ -19,6 +22,7 @@ from pydantic import (
     Secret,
     SkipValidation,
     WithJsonSchema,
+    computed_field,
     model_validator,
     with_config,
 )
@@ -159,6 +163,26 @@ class Hidden(BaseModel):
     path: SkipJsonSchema[ReadPath] = None
 
 
+@dataclass
+class Derived:
+    name: str
+    path: ReadPath = field(init=False)
+
+
+class Computed(BaseModel):
+    name: str
+
+    @computed_field
+    @property
+    def path(self) -> ReadPath | None:
+        return Path(self.name)
+
+
+class Private(BaseModel):
+    name: str
+    _paths: list[ReadPath]
+
+
 class Folder(BaseModel):
     path: ReadPath
     inner: list["Folder"] = []
@@ -177,6 +201,9 @@ class Folder(BaseModel):
         tuple[ReadPath, WritePath],
         Passing,
         Hidden,
+        Derived,
+        Computed,
+        Private,
         Folder,
     ],
 )
@@ -372,3 +399,31 @@ async def test_a_choice_that_returns_a_coroutine_makes_no_tool_available():
 
     [probe] = ToolSet(taking(int)).when(lambda *given: partial(never, *given)())
     assert (await call(probe, {"x": 1})).rule == "unavailable"
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True)
+    path: ReadPath
+    day: date
+    colour: Colour
+    count: int
+
+
+@pytest.mark.parametrize(
+    ("changed", "status"), [({}, "ok"), ({"path": ".env"}, "not_run"), ({"count": "1"}, "not_run")]
+)
+async def test_a_strict_model_is_validated_as_json(changed, status):
+    sent = {"path": "notes/a.md", "day": "2026-01-31", "colour": "red", "count": 1} | changed
+    assert (await call(taking(Strict), {"x": sent}, policy=NOTES)).status == status
+
+
+async def test_a_default_path_works_beside_a_strict_argument():
+    @tool
+    def read(day: Annotated[date, Field(strict=True)], path: ReadPath = Path("notes/a.md")) -> str:
+        return f"{day:%Y} {path.name}"
+
+    assert (await call(read, {"day": "2026-01-31"}, policy=NOTES)).output == "2026 a.md"
