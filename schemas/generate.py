@@ -138,9 +138,10 @@ MODEL = either(
     record(
         ["name"],
         provider=choice(*PRESETS, "scripted"),
-        **dict.fromkeys(("name", "base_url", "api_key_env", "api", "region"), TEXT),
+        **dict.fromkeys(("name", "base_url", "api_key_env", "api", "region", "project"), TEXT),
+        **dict.fromkeys(("api_key_header", "token_file", "client_certificate", "client_key"), TEXT),
         **dict.fromkeys(("constrained", "cache", "inline_tools", "prefix_guard"), BOOLEAN),
-        **dict.fromkeys(("max_tokens", "retries"), COUNT),
+        **dict.fromkeys(("max_tokens", "context", "retries"), COUNT),
         **dict.fromkeys(("temperature", "timeout"), NUMBER),
         reasoning=either(choice("off", "low", "medium", "high"), COUNT, {"const": False}),
         headers=named(TEXT),

@@ -63,7 +63,7 @@ def vectors(name):
 
 
 @contextmanager
-def web_server(respond):
+def web_server(respond, tls=None):
     """A loopback server. `respond(request)` returns (status, headers, body). Has `url` and `requests`."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -85,6 +85,9 @@ def web_server(respond):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

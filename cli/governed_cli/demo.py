@@ -20,7 +20,7 @@ STORY = Path(__file__).parent / "story"
 
 
 @click.command()
-@click.option("--model", metavar="PROVIDER:NAME", help="Use a real model, such as ollama:qwen3 or openai:gpt-5-mini.")
+@click.option("--model", metavar="PROVIDER:NAME", help="Use a real model, such as ollama:qwen3 or openai:gpt-6-luna.")
 @click.option("--base-url", metavar="URL", help="Where that model is served, if not at its provider's usual address.")
 @click.option("--keep", metavar="DIR", type=click.Path(path_type=Path), help="Leave the files in this new folder.")
 def demo(model: str | None, base_url: str | None, keep: Path | None) -> None:

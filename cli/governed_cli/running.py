@@ -89,6 +89,8 @@ def watch(runtime: Runtime, agent: Agent[Any, Any], start: Callable[[], Awaitabl
         print_json(
             _as_data(result, json.loads(output) if output and compiled(agent).output.schema is not None else output)
         )
+    elif output == "":
+        note("The model's last reply was empty.")
     elif output is not None and not (sys.stdout.isatty() and progress.last_text == output):
         say(output)
     if result.error and click.get_current_context().find_root().params["debug"]:

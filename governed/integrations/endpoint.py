@@ -14,7 +14,7 @@ from governed.errors import BuildError, ToolError
 from governed.formats.canonical import digest
 from governed.formats.node import DocumentNode
 from governed.formats.text import inert
-from governed.models.http.connections import trusted_roots
+from governed.models.http.tls import trusted_roots
 from governed.policy.tool_spec import EndpointSpec
 
 ENDPOINT_KEYS = ("url", "token_env", "headers_env", "timeout")

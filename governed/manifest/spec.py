@@ -22,6 +22,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     endpoint: str
     api_key_env: str | None = None
+    token_file: str | None = None
     parameters: str | None = None  # a digest
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from governed import limits
 from governed.errors import ToolError
 from governed.formats import strict_json
-from governed.models.http.connections import trusted_roots
+from governed.models.http.tls import trusted_roots
 from governed.policy.hosts import is_public, resolve_host
 from governed.policy.network import PORTS
 from governed.tools.context import Context, Permit, permit_of

@@ -2,9 +2,11 @@
 
 import base64
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
 
@@ -114,6 +116,8 @@ async def test_messages_requests_have_anthropics_types():
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
     require_conforming(await bodies("messages"), MessageCreateParamsStreaming)
+    for name in ("claude-haiku-4-5", "claude-sonnet-5-6"):
+        require_conforming(await bodies("messages", name=name), MessageCreateParamsStreaming)
 
 
 async def test_mistral_requests_have_its_types():
@@ -226,3 +230,66 @@ async def test_their_client_reads_the_same_reply_from_the_same_bytes(read):
     calls = [(call.id, call.name, json.loads(call.arguments)) for call in reply.message.calls]
     with provider(api, FULL) as server:
         assert read(server.url) == (reply.message.text, reply.message.reasoning, calls, reply.usage)
+
+
+def asked_by_azure(url):
+    from openai import OpenAI
+
+    list(OpenAI(base_url=f"{url}/openai/v1", api_key=KEY).responses.create(model="m", input="Hello", stream=True))
+
+
+def asked_by_claude_on_vertex(url):
+    from anthropic import AnthropicVertex
+
+    client = AnthropicVertex(region="eu", project_id="p", access_token=KEY, base_url=f"{url}/v1")
+    list(client.messages.create(model="claude-sonnet-5-6", messages=HELLO, max_tokens=9, stream=True))
+
+
+def asked_by_gemini_on_vertex(url):
+    from google.genai import Client
+    from google.oauth2.credentials import Credentials
+
+    options = {"base_url": url, "api_version": "v1"}
+    with Client(
+        vertexai=True, project="p", location="eu", credentials=Credentials(KEY), http_options=options
+    ) as client:
+        list(client.models.generate_content_stream(model="gemini-3.8-flash", contents="Hello"))
+
+
+@pytest.mark.parametrize(
+    ("ask", "api", "name", "settings"),
+    [
+        (asked_by_azure, "responses", "m", {"provider": "azure"}),
+        (asked_by_claude_on_vertex, "messages", "claude-sonnet-5-6", {"project": "p", "region": "eu"}),
+        (asked_by_gemini_on_vertex, "gemini", "gemini-3.8-flash", {"project": "p", "region": "eu"}),
+    ],
+)
+async def test_a_cloud_is_asked_as_its_sdk_asks_it(ask, api, name, settings):
+    with provider(api, FULL, FULL) as server:
+        ask(server.url)
+        model = ProviderModel(**{"provider": "vertex"} | settings, name=name, base_url=server.url, token=lambda: KEY)
+        await model.respond(Request([Message("user", "Hello")]))
+    (theirs, ours), (their_body, our_body) = server.requests, server.bodies()
+    assert (ours.path, ours.headers["authorization"]) == (theirs.path, theirs.headers["authorization"])
+    assert our_body.get("model") == their_body.get("model")
+    assert ("anthropic_version" in our_body) == ("anthropic_version" in their_body)
+
+
+def test_the_starter_and_the_manual_name_only_models_that_the_sdks_list():
+    from anthropic.types import Model
+    from openai.types import ChatModel
+    from pydantic_ai.models import known_model_names
+
+    root = Path(__file__).parents[2]
+    files = [
+        root / "README.md",
+        *root.glob("docs/**/*.md"),
+        *root.glob("cli/**/*.yaml"),
+        *root.glob("examples/**/*.yaml"),
+    ]
+    named = {
+        name for file in files for name in re.findall(r"\b(?:gpt|claude|gemini)-[\w.-]*\d[\w.-]*\w", file.read_text())
+    }
+    listed = {*get_args(ChatModel), *get_args(get_args(Model)[0])}
+    listed |= {name.partition(":")[2] for name in known_model_names() if name.startswith("google")}
+    assert named and named <= listed

@@ -20,4 +20,4 @@ skills:
 
 profiles:
   live:
-    model: {provider: openai, name: gpt-5-mini, api_key_env: OPENAI_API_KEY}
+    model: {provider: openai, name: gpt-6-luna, api_key_env: OPENAI_API_KEY}

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from opentelemetry import metrics, trace
+from opentelemetry import context, metrics, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from governed import events
+
+# The conventions' own bounds and names.
+_TOKEN_BOUNDS = [4**power for power in range(14)]
+_SECOND_BOUNDS = [0.01 * 2**power for power in range(14)]
+_PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+}
 
 
 @dataclass(slots=True)
@@ -40,8 +52,12 @@ class Telemetry:
         self._provider = tracer_provider
         self._tracer = trace.get_tracer("governed", tracer_provider=tracer_provider)
         meter = metrics.get_meter("governed", meter_provider=meter_provider)
-        self._tokens = meter.create_histogram("gen_ai.client.token.usage", "{token}")
-        self._durations = meter.create_histogram("gen_ai.client.operation.duration", "s")
+        self._tokens = meter.create_histogram(
+            "gen_ai.client.token.usage", "{token}", explicit_bucket_boundaries_advisory=_TOKEN_BOUNDS
+        )
+        self._durations = meter.create_histogram(
+            "gen_ai.client.operation.duration", "s", explicit_bucket_boundaries_advisory=_SECOND_BOUNDS
+        )
         self._decisions = meter.create_counter("governed.tool.decisions", "{call}")
         self._content = content
         self._runs: dict[str, _Open] = {}
@@ -62,14 +78,20 @@ class Telemetry:
             case events.Ended() if event.run_id in self._runs:
                 self._end_run(self._runs.pop(event.run_id), event)
 
+    def enter_call(self, call_id: str) -> Callable[[], object]:
+        """Makes the call's span the current one, so that the tool's own nest beneath it. Gives the way back."""
+        before = context.get_current()
+        context.attach(trace.set_span_in_context(self._parents[call_id]))
+        return lambda: context.attach(before)  # `detach` works only in the task that attached
+
     def flush(self) -> None:
         """Send the spans that wait in a batch. That also happens when the process exits."""
         if flush := getattr(self._provider or trace.get_tracer_provider(), "force_flush", None):
             flush()
 
     def _span(self, event: events.Event, operation: str, subject: str, parent: Span | None, **options: Any) -> Span:
-        context = trace.set_span_in_context(parent) if parent else None
-        span = self._tracer.start_span(f"{operation} {subject}", context, **options)
+        inside = trace.set_span_in_context(parent) if parent else None
+        span = self._tracer.start_span(f"{operation} {subject}", inside, **options)
         span.set_attributes(
             {"gen_ai.operation.name": operation, "governed.manifest": event.manifest, "governed.run": event.run_id}
         )
@@ -87,7 +109,8 @@ class Telemetry:
     def _start_step(self, spans: _Open, event: events.StepStarted) -> None:
         _abandon(spans.step)
         spans.step_began = time.monotonic()
-        spans.step_attributes = {"gen_ai.provider.name": event.provider, "gen_ai.request.model": event.model}
+        provider = _PROVIDER_NAMES.get(event.provider, event.provider)
+        spans.step_attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": event.model}
         spans.step = self._span(
             event, "chat", event.model, spans.run, kind=SpanKind.CLIENT, attributes=spans.step_attributes
         )

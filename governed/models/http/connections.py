@@ -6,11 +6,11 @@ holds one connection, and a request borrows a whole transport.
 
 from __future__ import annotations
 
+import asyncio
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,21 +27,22 @@ class Connections:
         self._idle: defaultdict[tuple[object, ...], list[httpx.AsyncHTTPTransport]] = defaultdict(list)
 
     @asynccontextmanager
-    async def send(self, request: httpx.Request, proxy: str | None) -> AsyncIterator[httpx.Response]:
-        url = request.url
-        idle = self._idle[url.scheme, url.netloc, proxy]
-        transport = idle.pop() if idle else _transport(url.scheme, proxy)
+    async def send(
+        self, request: httpx.Request, proxy: str | None, tls: ssl.SSLContext
+    ) -> AsyncIterator[httpx.Response]:
+        idle = self._idle[request.url.scheme, request.url.netloc, proxy, tls]
+        transport = idle.pop() if idle else _transport(tls, proxy)
         try:
             response = await transport.handle_async_request(request)
-            try:
-                yield response
-            finally:
-                await response.aclose()
-        finally:
-            if len(idle) < _MOST_IDLE:
-                idle.append(transport)
-            else:
-                await transport.aclose()
+            yield response
+            await response.aclose()
+        except BaseException:  # a transport that was stopped halfway would hang whoever took it next
+            await asyncio.shield(transport.aclose())
+            raise
+        if len(idle) < _MOST_IDLE:
+            idle.append(transport)
+        else:
+            await transport.aclose()
 
     async def aclose(self) -> None:
         """Close every connection."""
@@ -50,24 +51,11 @@ class Connections:
                 await transport.aclose()
 
 
-@cache
-def trusted_roots() -> ssl.SSLContext:
-    import httpx
-
-    return httpx.create_ssl_context()
-
-
-@cache
-def _no_roots() -> ssl.SSLContext:
-    """For plain HTTP, which shouldn't wait for the roots to load."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _transport(scheme: str, proxy: str | None) -> httpx.AsyncHTTPTransport:
+def _transport(tls: ssl.SSLContext, proxy: str | None) -> httpx.AsyncHTTPTransport:
     import httpx
 
     return httpx.AsyncHTTPTransport(
-        verify=trusted_roots() if scheme == "https" else _no_roots(),
+        verify=tls,
         proxy=proxy,
         trust_env=False,
         limits=httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -42,28 +43,37 @@ class ProviderError(ModelError):
 class ModelRefusal(Exception):
     """An error that a server sent, as a status or inside a stream, in its own words."""
 
-    def __init__(self, error: Any, status: int | None = None, retry_after: str | None = None) -> None:
+    def __init__(self, error: Any, status: int | None = None, headers: Mapping[str, str] = {}) -> None:
         super().__init__()
         self.said = _message_of(error)
         self.status = status
-        self.wait = seconds_to_wait(retry_after)
         self._whole = str(error)[:10_000]  # codes and types stand under different keys for each provider
+        self.wait = _wait_asked(headers, self._whole)
+        self._should_retry = headers.get("x-should-retry")
 
     @property
     def transient(self) -> bool:
+        if self._should_retry in ("true", "false"):
+            return self._should_retry == "true"
         if self._is_full() or _NO_CREDIT.search(self._whole):
             return False
         if self.status is None:
             return bool(_PASSING.search(self._whole) or re.search(r"'code': '?(429|5\d\d)\b", self._whole))
         return self.status in (408, 409, 429) or (self.status >= 500 and self.status != 501)
 
-    def advice(self, key_variable: str | None, if_unknown: str) -> str:
+    def advice(self, if_turned_down: str, if_unknown: str) -> str:
         if self._is_full():
             return "The context is full. Give the agent a `memory` that shortens it, or use a model with a larger one."
         if _NO_CREDIT.search(self._whole):
             return "Check the account's credit with the provider."
-        if self.status in (401, 403) or re.search(r"api.key", self.said, re.I):
-            return f"Check the key in {key_variable}." if key_variable else "Name the key's variable in `api_key_env`."
+        if self.status == 407:
+            return "The proxy wants a name and password. Check the agent's `proxy`."
+        if self.status == 401 or re.search(r"api.key", self.said, re.I):
+            return if_turned_down
+        if self.status == 403:
+            return f"The account may not use this model or region, or a firewall refused. {if_turned_down}"
+        if "/v1/responses" in self.said:
+            return "Set `api: responses`."
         if re.search(r"not support tool|tool.{0,20}not supported", self.said, re.I):
             return "Set `inline_tools: true`, or wrap the model in `InlineTools`."
         if self.status == 404 or re.search(r"model.{0,80}(not found|not exist|invalid)|invalid model", self.said, re.I):
@@ -74,6 +84,14 @@ class ModelRefusal(Exception):
 
     def _is_full(self) -> bool:
         return self.status != 429 and bool(_FULL_CONTEXT.search(self._whole))
+
+
+def _wait_asked(headers: Mapping[str, str], body: str) -> float | None:
+    """OpenAI and Anthropic say it in milliseconds too, and Google in the body alone."""
+    if re.fullmatch(r"\d+(\.\d+)?", milliseconds := headers.get("retry-after-ms", ""), re.ASCII):
+        return min(float(milliseconds) / 1000, LONGEST_WAIT)
+    in_body = re.search(r"'retryDelay': '([\d.]+)s'", body)
+    return seconds_to_wait(headers.get("retry-after") or (in_body and in_body[1]))
 
 
 def seconds_to_wait(retry_after: str | None) -> float | None:

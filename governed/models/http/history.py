@@ -24,9 +24,11 @@ def alias(name: str) -> str:
 
 
 class History:
-    def __init__(self, wire: Wire, issuer: str, call_ids: str) -> None:
+    def __init__(self, wire: Wire, issuer: str, call_ids: str, *, binds: bool) -> None:
+        """With `binds`, signed reasoning goes back only after the very text that it was written after."""
         self._wire = wire
         self._issuer = issuer
+        self._binds = binds
         self._legal_id = re.compile(wire.call_ids or call_ids)
         self._forget()
 
@@ -34,16 +36,25 @@ class History:
     def has_calls(self) -> bool:
         return bool(self._ids)
 
-    def follow(self, messages: Sequence[Message]) -> None:
-        """Take in what is new. If anything earlier has changed, start again."""
-        if not extends(messages, self._seen):
-            self._forget()
+    @property
+    def issuer(self) -> str:
+        """Names the signer of the reasoning that comes next."""
+        return f"{self._issuer} {self._so_far.hexdigest()[:32]}" if self._binds else self._issuer
+
+    def follow(self, messages: Sequence[Message], opening: bytes = b"") -> None:
+        """Take in what is new. If anything earlier has changed, the instructions and tools too, start again."""
+        if not extends(messages, self._seen) or (self._binds and opening != self._opening):
+            self._forget(opening)
         for message in messages[len(self._seen) :]:
             for item in self._wire.items(self._fitted(message)):
                 self._add(item)
             self._seen.append(message)
+            self.characters += len(message.text) + sum(len(str(call.arguments)) for call in message.calls)
 
-    def _forget(self) -> None:
+    def _forget(self, opening: bytes = b"") -> None:
+        self._opening = opening
+        self._so_far = hashlib.sha256(opening)
+        self.characters = 0
         self.closed = bytearray()  # every entry but the last, each followed by a comma
         self.last: Json | None = None  # the next message may still join it
         self._seen: list[Message] = []
@@ -51,6 +62,8 @@ class History:
         self._unanswered: list[tuple[ToolCall, ToolCall]] = []  # each as the model made it, and as it is sent
 
     def _add(self, item: Json) -> None:
+        if self._binds:
+            self._so_far.update(serialised(item))
         key = self._wire.joined
         if self.last and key and self.last["role"] == item["role"]:
             self.last[key] += item[key]
@@ -60,8 +73,8 @@ class History:
         self.last = item
 
     def _fitted(self, message: Message) -> Message:
-        """With names and ids that this provider accepts, and no other model's signatures."""
-        if (signed := signed_of(message)) and signed.issuer != self._issuer:
+        """With names and ids that this provider accepts, and no signature that it would refuse."""
+        if (signed := signed_of(message)) and signed.issuer != self.issuer:
             message = replace(message, _signed=None)
         if message.calls:
             self._unanswered = [(call, self._sent(call)) for call in message.calls]

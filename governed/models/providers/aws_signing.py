@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
 
 from botocore.auth import SigV4Auth
@@ -15,12 +16,16 @@ _ADVICE = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or n
 
 
 class AwsSigner:
+    advice = "Check that these AWS credentials may use the model in this `region`."
+
     def __init__(self, region: str) -> None:
         self._region = region
         self._credentials: Any = None  # botocore renews those that expire
 
-    def signed(self, url: str, headers: dict[str, str], body: bytes) -> dict[str, str]:
-        """Blocks while credentials are fetched, so call it in a thread."""
+    async def signed(self, url: str, headers: dict[str, str], body: bytes) -> dict[str, str]:
+        return await asyncio.to_thread(self._sign, url, headers, body)  # fetching credentials blocks
+
+    def _sign(self, url: str, headers: dict[str, str], body: bytes) -> dict[str, str]:
         try:
             self._credentials = self._credentials or Session().get_credentials()
             credentials = self._credentials and self._credentials.get_frozen_credentials()

@@ -18,7 +18,7 @@ from governed.models.wrappers.prefix_guard import PrefixGuard
 
 
 def read_model(node: DocumentNode) -> Model:
-    """A mapping, a name such as `openai:gpt-5-mini`, or a list of those: the first, and then its fallbacks."""
+    """A mapping, a name such as `openai:gpt-6-luna`, or a list of those: the first, and then its fallbacks."""
     models = [_model(item) for item in node.items()]
     if not models:
         node.fail("`model` is empty", "Name a model, or remove the key.")
@@ -70,6 +70,12 @@ _SETTINGS: dict[str, Callable[[DocumentNode], Any]] = {
     "api_key_env": DocumentNode.text,
     "api": DocumentNode.text,
     "region": DocumentNode.text,
+    "project": DocumentNode.text,
+    "api_key_header": DocumentNode.text,
+    "token_file": DocumentNode.text,
+    "client_certificate": DocumentNode.text,
+    "client_key": DocumentNode.text,
+    "context": DocumentNode.count,
     "temperature": lambda node: float(node.number()),
     "max_tokens": DocumentNode.count,
     "reasoning": _reasoning,

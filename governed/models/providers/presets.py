@@ -1,12 +1,12 @@
-"""The providers, as data. In a template, `$effort`, `$budget` and `$prefix` stand for the request's own values."""
+"""The providers, as data. `traits.py` has what differs between the models of one provider."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-Template = Mapping[str, Any]
+from governed.models.providers.traits import SchemaSupport, Template
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,8 +15,9 @@ class Preset:
     api_key_env: str | None
     apis: tuple[str, ...] = ("chat",)  # the first is the default
     # Which output schemas it enforces: a strict subset, even beside tools; any, but then no tool can be called; none.
-    schemas: Literal["strict", "alone", "none"] = "none"
+    schemas: SchemaSupport = "none"
     headers: Mapping[str, str] = field(default_factory=dict)
+    key_header: tuple[str, str] | None = None  # in place of the format's own
     if_unknown: str = "Check the model's `name`, and `base_url`."
     if_unreachable: str = "Check that the server is running, and `base_url`."
     # The rest are the dialects of Chat Completions.
@@ -52,6 +53,22 @@ PRESETS = {
     "anthropic": Preset("https://api.anthropic.com", "ANTHROPIC_API_KEY", ("messages",), schemas="strict"),
     "gemini": Preset("https://generativelanguage.googleapis.com/v1beta", "GEMINI_API_KEY", ("gemini",), "alone"),
     "bedrock": Preset("https://bedrock-runtime.{region}.amazonaws.com", None, ("converse",)),
+    "azure": Preset(
+        "",
+        None,
+        ("responses", "chat"),
+        schemas="strict",
+        key_header=("api-key", "{key}"),
+        if_unknown="On Azure, `name` is the name of the deployment. Check it, and `base_url`.",
+        max_tokens_key="max_completion_tokens",
+    ),
+    "vertex": Preset(
+        "",
+        None,
+        ("gemini", "messages"),
+        schemas="alone",
+        if_unknown="Check the model's `name`, and that it is enabled in this `project` and `region`.",
+    ),
     "deepseek": Preset(
         "https://api.deepseek.com", "DEEPSEEK_API_KEY", reasoning_on=_THINKING, reasoning_off=_NO_THINKING
     ),
@@ -69,12 +86,15 @@ PRESETS = {
         reasoning_on={"reasoning": {"effort": "$effort"}},
         cache={"cache_control": {"type": "ephemeral"}},
     ),
-    "perplexity": Preset("https://api.perplexity.ai", "PERPLEXITY_API_KEY", schemas="alone", always={}),
+    "perplexity": Preset(
+        "https://api.perplexity.ai", "PERPLEXITY_API_KEY", ("chat", "responses"), schemas="alone", always={}
+    ),
     "mistral": Preset(
         "https://api.mistral.ai/v1",
         "MISTRAL_API_KEY",
         schemas="alone",
         always={},
+        reasoning_on={"reasoning_effort": "high"},  # the one effort that all its models take
         cache={"prompt_cache_key": "$prefix"},
         call_ids=r"[A-Za-z0-9]{9}",
     ),

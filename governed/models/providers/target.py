@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -13,7 +13,9 @@ from urllib.parse import SplitResult, quote
 
 from governed.errors import missing_extra
 from governed.formats.canonical import digest
+from governed.models.http.tls import ClientCertificate
 from governed.models.providers.presets import COMPATIBLE, PRESETS, Preset
+from governed.models.providers.traits import Traits
 
 if TYPE_CHECKING:
     from governed.models.wires.wire import Wire
@@ -26,12 +28,18 @@ class Target:
     provider: str
     name: str
     preset: Preset
+    traits: Traits
     api: str
     address: SplitResult
     key_variable: str | None
+    key_header: str | None
+    token: Callable[[], object] | None
+    token_file: str | None
+    certificate: ClientCertificate | None
     region: str | None
     temperature: float | None
     max_tokens: int | None
+    context: int | None
     reasoning: str | int | None
     constrained: bool | None
     cache: bool
@@ -43,6 +51,8 @@ class Target:
         entry = {"provider": self.provider, "name": self.name, "endpoint": self.endpoint}
         if self.key_variable:
             entry["api_key_env"] = self.key_variable
+        if self.token_file:  # what a request carries off the machine is for a reviewer to see
+            entry["token_file"] = self.token_file
         if self.parameters:  # one may switch on a tool of the provider's own, such as a web search
             entry["parameters"] = digest(json.dumps(self.parameters, sort_keys=True))
         return [entry]
@@ -53,6 +63,10 @@ class Target:
         address = self.address
         return f"{address.scheme}://{address.netloc.lower()}{address.path.rstrip('/')}"
 
+    @property
+    def who(self) -> str:
+        return f"{self.name} at {self.endpoint}"
+
     @cached_property
     def issuer(self) -> str:
         """Names the model that signed a piece of reasoning."""
@@ -62,6 +76,9 @@ class Target:
     def wire(self) -> Wire:
         if self.api == "converse" and find_spec("botocore") is None:
             raise missing_extra("bedrock", "Bedrock")
+        if self.provider == "vertex":
+            on_vertex: Wire = import_module("governed.models.wires.vertex").WIRES[self.api]
+            return on_vertex
         module = "anthropic_messages" if self.api == "messages" else self.api
         wire: Wire = import_module(f"governed.models.wires.{module}").WIRE
         return wire
@@ -71,7 +88,11 @@ class Target:
         base = self.endpoint
         if self.provider in ("ollama", "anthropic"):  # people write their addresses with and without the version
             base = base.removesuffix("/v1") + ("" if self.api == "ollama" else "/v1")
-        model = quote(self.name.removeprefix("models/"), safe="")
+        if (self.provider, self.api) == ("perplexity", "responses"):
+            base = base.removesuffix("/v1") + "/v1"
+        if self.provider == "azure" and self.address.path.rstrip("/") in ("", "/openai"):
+            base = base.removesuffix("/openai") + "/openai/v1"
+        model = quote(self.name.removeprefix("models/"), safe="@" if self.provider == "vertex" else "")
         path, _, own_query = self.wire.path.format(model=model).partition("?")
         query = "&".join(filter(None, (own_query, self.address.query)))
         return f"{base}{path}?{query}" if query else f"{base}{path}"
@@ -85,3 +106,14 @@ def preset_for(provider: str, base_url: str | None) -> Preset:
 
 def is_elsewhere(provider: str, base_url: str | None) -> bool:
     return base_url is not None and str(base_url).rstrip("/") != PRESETS[provider].base_url
+
+
+def vertex_url(base_url: str | None, project: str, region: str) -> str:
+    if region == "global":
+        host = "aiplatform.googleapis.com"
+    elif region in ("us", "eu"):
+        host = f"aiplatform.{region}.rep.googleapis.com"
+    else:
+        host = f"{region}-aiplatform.googleapis.com"
+    base = (base_url or f"https://{host}").rstrip("/").removesuffix("/v1")
+    return f"{base}/v1/projects/{project}/locations/{region}"

@@ -7,7 +7,7 @@ from typing import Any
 from governed.models.http.failures import ModelRefusal
 from governed.models.images import as_base64
 from governed.models.messages import Message
-from governed.models.wires.draft import CUT, WHOLE, Draft, text_of
+from governed.models.wires.draft import CUT, GARBLED, WHOLE, Draft, text_of
 from governed.models.wires.framing import as_sent
 from governed.models.wires.wire import NO_TEXT, Head, Json, Wire, arguments_of, present, woven
 
@@ -17,27 +17,43 @@ ENDINGS = {
     "stop_sequence": WHOLE,
     "max_tokens": CUT,
     "model_context_window_exceeded": CUT,
+    "malformed_tool_use": GARBLED,
+    "malformed_model_output": GARBLED,
 }
 CALL_IDS = r"[A-Za-z0-9_-]{1,64}"
-ANSWER_TOKENS = 8_192  # the API has no default, and a thinking budget must fit beneath the limit
+CACHED = {"type": "ephemeral"}
 
-_CACHED = {"type": "ephemeral"}
+_ANSWER_TOKENS = 8_192  # for a model whose own limit isn't known
+_LEAST_BUDGET = 1_024
+
+
+def output_limit(head: Head) -> int:
+    """The API has no default, and a thinking budget must fit beneath it."""
+    return head.max_tokens or head.traits.output_tokens or _ANSWER_TOKENS + (head.budget or 0)
+
+
+def thinking_of(head: Head) -> Json | None:
+    if head.budget is None:
+        return None
+    if not head.reasons_by_budget:
+        return {"type": "adaptive"}
+    budget = head.budget if head.budget < output_limit(head) else output_limit(head) // 2
+    return {"type": "enabled", "budget_tokens": max(budget, _LEAST_BUDGET)}
 
 
 def head(head: Head) -> Json:
     """Two cache marks: after tools and instructions, which runs share, and the one that follows the last message."""
-    cached = _CACHED if head.cache_key else None
-    effort = head.reasoning if isinstance(head.reasoning, str) else None
-    budget = None if effort else head.budget
-    thinking = {"type": "enabled", "budget_tokens": budget} if budget else {"type": "adaptive"}
+    cached = CACHED if head.cache_key else None
+    effort = None if head.reasons_by_budget else head.effort
+    thinking = thinking_of(head)
     return present(
         model=head.model,
         stream=True,
-        max_tokens=head.max_tokens or ANSWER_TOKENS + (head.budget or 0),
+        max_tokens=output_limit(head),
         system=head.instructions and [present(type="text", text=head.instructions, cache_control=cached)],
         tools=[present(name=t.name, description=t.description, input_schema=t.parameters) for t in head.tools],
         temperature=head.temperature,
-        thinking=thinking | {"display": "summarized"} if head.reasoning else None,
+        thinking=thinking and thinking | {"display": "summarized"},
         output_config=present(effort=effort, format=head.schema and {"type": "json_schema", "schema": head.schema}),
         cache_control=cached,
     )

@@ -8,11 +8,12 @@ from governed.models.http.failures import ModelRefusal
 from governed.models.images import as_data_url
 from governed.models.messages import Message
 from governed.models.providers.presets import filled
-from governed.models.wires.draft import CUT, WHOLE, Draft, DraftCall, text_of
+from governed.models.wires.draft import CUT, GARBLED, WHOLE, Draft, DraftCall, text_of
 from governed.models.wires.framing import as_sent
-from governed.models.wires.wire import Head, Json, Wire, arguments_text, function_tools, present, signed_blocks
+from governed.models.wires.wire import NO_TEXT, Head, Json, Wire, arguments_text, function_tools, present, signed_blocks
 
 _ENDINGS = {"stop": WHOLE, "tool_calls": WHOLE, "eos": WHOLE, "length": CUT, "model_length": CUT}
+_ENDINGS |= dict.fromkeys(("malformed_function_call", "function_call_filter: MALFORMED_FUNCTION_CALL"), GARBLED)
 
 
 def head(head: Head) -> Json:
@@ -27,9 +28,11 @@ def head(head: Head) -> Json:
         temperature=head.temperature,
         **{preset.max_tokens_key: head.max_tokens},
     )
+    own = head.traits.reasoning_on if head.reasoning else head.traits.reasoning_off
+    usual = preset.reasoning_on if head.reasoning else preset.reasoning_off
     dialect = {
         **preset.always,
-        **(preset.reasoning_on if head.reasoning else preset.reasoning_off),
+        **(usual if own is None else own),
         **(preset.cache if head.cache_key else {}),
     }
     return body | filled(dialect, {"$effort": head.effort, "$budget": head.budget, "$prefix": head.cache_key})
@@ -47,6 +50,11 @@ def items(message: Message) -> list[Json]:
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments_text(call)}}
             for call in message.calls
         ]
+        for position, sent in enumerate(item["tool_calls"], 1):
+            for block in signed_blocks(message, position):
+                sent.update(block)
+    elif message.role == "assistant" and not message.text:
+        item["content"] = NO_TEXT
     for block in signed_blocks(message, 0):
         item |= block
     return [item]
@@ -96,6 +104,9 @@ def _read_delta(delta: Json, draft: Draft) -> None:
         function = part.get("function") or {}
         call = _call_for(part, draft)
         call.name = call.name or text_of(function.get("name"))
+        if extra := part.get("extra_content"):
+            position = next(place for place, each in enumerate(draft.calls, 1) if each is call)
+            draft.open.setdefault("extras", {})[position] = {"extra_content": extra}
         if function.get("arguments") is not None:
             call.arguments.append(as_sent(function["arguments"]))
 
@@ -119,11 +130,12 @@ def _call_for(part: Json, draft: Draft) -> DraftCall:
 
 
 def _keep_reasoning(draft: Draft) -> None:
-    """DeepSeek and Kimi want `reasoning_content` back, and OpenRouter `reasoning_details`."""
+    """DeepSeek and Kimi want `reasoning_content` back, OpenRouter `reasoning_details`, and Gemini `extra_content`."""
     block = present(reasoning_details=draft.open.get("details"))
     if draft.open.get("wants_reasoning_back"):
         block["reasoning_content"] = "".join(draft.reasoning)
     draft.signed = [(0, block)] if block else []
+    draft.signed += draft.open.get("extras", {}).items()
 
 
 WIRE = Wire("/chat/completions", head, items, read)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,13 +10,12 @@ from botocore.eventstream import EventStreamBuffer, ParserError
 from governed.models.http.failures import ModelRefusal
 from governed.models.images import as_base64
 from governed.models.messages import Message
-from governed.models.wires.anthropic_messages import ANSWER_TOKENS, CALL_IDS, ENDINGS
+from governed.models.wires.anthropic_messages import CALL_IDS, ENDINGS, output_limit, thinking_of
 from governed.models.wires.draft import Draft, text_of
 from governed.models.wires.framing import parsed
 from governed.models.wires.wire import NO_TEXT, Head, Json, Wire, arguments_of, present, serialised, woven
 
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
-_CAN_CACHE = re.compile(r"anthropic\.|amazon\.nova")  # other models refuse a request with a cache point
 # A history with calls in it is refused unless some tool is offered. The guard knows none by this name.
 _NO_TOOL = {"name": "no_tool", "description": "Never call this.", "inputSchema": {"json": {"type": "object"}}}
 
@@ -25,17 +23,22 @@ _NO_TOOL = {"name": "no_tool", "description": "Never call this.", "inputSchema":
 def head(head: Head) -> Json:
     tools = [present(name=t.name, description=t.description, inputSchema={"json": t.parameters}) for t in head.tools]
     tools = [_NO_TOOL] if head.calls_without_tools else tools
-    budget = head.budget if "anthropic." in head.model else None
+    is_claude = "anthropic." in head.model
+    thinking = thinking_of(head) if is_claude else None
+    needs_limit = thinking or head.traits.output_tokens
     output = {"jsonSchema": {"name": "output", "schema": serialised(head.schema).decode()}}
     return present(
         system=head.instructions and [{"text": head.instructions}, *_cache_point(head)],
         toolConfig=tools and {"tools": [{"toolSpec": tool} for tool in tools]},
         inferenceConfig=present(
-            temperature=head.temperature, maxTokens=head.max_tokens or (budget and budget + ANSWER_TOKENS)
+            temperature=head.temperature, maxTokens=output_limit(head) if needs_limit else head.max_tokens
         ),
-        additionalModelRequestFields=budget and {"thinking": {"type": "enabled", "budget_tokens": budget}},
+        additionalModelRequestFields=present(
+            thinking=thinking,
+            output_config={"effort": head.effort} if thinking and not head.reasons_by_budget else None,
+        ),
         outputConfig=present(
-            effort=None if budget else head.effort,
+            effort=None if is_claude else head.effort,
             textFormat=head.schema and {"type": "json_schema", "structure": output},
         ),
     )
@@ -57,11 +60,13 @@ def items(message: Message) -> list[Json]:
 
 
 def last_item(head: Head, item: Json) -> Json:
+    if head.traits.cache_points == "after_text" and "text" not in item["content"][-1]:
+        return item
     return item | {"content": [*item["content"], *_cache_point(head)]}
 
 
 def _cache_point(head: Head) -> list[Json]:
-    return [_CACHE_POINT] if head.cache_key and _CAN_CACHE.search(head.model) else []
+    return [_CACHE_POINT] if head.cache_key and head.traits.cache_points != "none" else []
 
 
 class EventStream:

@@ -12,6 +12,7 @@ from governed.models.model import OnDelta
 # What `Draft.finish` may be, besides the provider's own word for a reply that it withheld or couldn't complete.
 WHOLE = "whole"
 CUT = "cut"
+GARBLED = "garbled"  # the server couldn't read the model's call
 
 
 @dataclass(slots=True)

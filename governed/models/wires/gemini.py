@@ -7,17 +7,17 @@ from typing import Any
 from governed.models.http.failures import ModelRefusal
 from governed.models.images import as_base64
 from governed.models.messages import Message
-from governed.models.wires.draft import CUT, WHOLE, Draft
+from governed.models.wires.draft import CUT, GARBLED, WHOLE, Draft
 from governed.models.wires.framing import as_sent
 from governed.models.wires.wire import NO_TEXT, Head, Json, Wire, arguments_of, present, signed_blocks
 
-_ENDINGS = {"STOP": WHOLE, "MAX_TOKENS": CUT}
+_ENDINGS = {"STOP": WHOLE, "MAX_TOKENS": CUT, "MALFORMED_FUNCTION_CALL": GARBLED}
 _UNSIGNED = {"thoughtSignature": "skip_thought_signature_validator"}  # Google's word for a call by another model
 
 
 def head(head: Head) -> Json:
     functions = [present(name=t.name, description=t.description, parametersJsonSchema=t.parameters) for t in head.tools]
-    amount = {"thinkingLevel": head.reasoning.upper()} if isinstance(head.reasoning, str) else None
+    amount = {"thinkingBudget": head.budget} if head.reasons_by_budget else {"thinkingLevel": str(head.effort).upper()}
     return present(
         systemInstruction=head.instructions and {"parts": [{"text": head.instructions}]},
         tools=functions and [{"functionDeclarations": functions}],
@@ -26,7 +26,7 @@ def head(head: Head) -> Json:
             maxOutputTokens=head.max_tokens,
             responseMimeType=head.schema and "application/json",
             responseJsonSchema=head.schema,
-            thinkingConfig=head.reasoning and {"includeThoughts": True, **(amount or {"thinkingBudget": head.budget})},
+            thinkingConfig=head.reasoning and {"includeThoughts": True, **amount},
         ),
     )
 

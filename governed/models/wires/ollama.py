@@ -23,7 +23,7 @@ def head(head: Head) -> Json:
         format=head.schema,
         think=head.effort or False,
         truncate=False,  # by default a full context silently loses its oldest messages
-        options=present(temperature=head.temperature, num_predict=head.max_tokens),
+        options=present(temperature=head.temperature, num_predict=head.max_tokens, num_ctx=head.context),
     )
 
 

@@ -8,7 +8,7 @@ from governed.models.http.failures import ModelRefusal
 from governed.models.images import as_data_url
 from governed.models.messages import Message
 from governed.models.providers.presets import filled
-from governed.models.wires.draft import CUT, WHOLE, Draft
+from governed.models.wires.draft import CUT, WHOLE, Draft, text_of
 from governed.models.wires.framing import as_sent
 from governed.models.wires.wire import Head, Json, Wire, arguments_text, present, woven
 
@@ -29,7 +29,7 @@ def head(head: Head) -> Json:
         temperature=head.temperature,
         max_output_tokens=head.max_tokens,
         reasoning=head.effort and {"effort": head.effort, "summary": "auto"},
-        include=["reasoning.encrypted_content"] if head.reasoning else None,
+        include=["reasoning.encrypted_content"] if head.reasoning or head.traits.always_reasons else None,
     )
     return body | filled(head.preset.cache if head.cache_key else {}, {"$prefix": head.cache_key})
 
@@ -49,7 +49,17 @@ def items(message: Message) -> list[Json]:
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments_text(call)}
         for call in message.calls
     ]
-    return woven(message, said, calls)
+    items = woven(message, said, calls)
+    phased = [item for item in items if "phase" in item]
+    if phased and _text_of(phased) == message.text:
+        return [item for item in items if item is not said]
+    return [item for item in items if "phase" not in item]  # if there were any, a hook has changed their text
+
+
+def _text_of(phased: list[Json]) -> str:
+    """Commentary is no part of a final answer."""
+    final = [item for item in phased if item["phase"] == "final_answer"]
+    return "".join(item["content"] for item in final or phased)
 
 
 def read(event: Any, draft: Draft) -> None:
@@ -78,6 +88,9 @@ def _read_item(item: Json, draft: Draft) -> None:
         draft.call(item.get("call_id"), item["name"], as_sent(item.get("arguments") or ""))
         if item.get("status") == "incomplete":
             draft.finish = CUT
+    elif item["type"] == "message" and item.get("phase"):
+        text = "".join(text_of(part.get("text")) for part in item.get("content") or ())
+        draft.sign({"type": "message", "role": "assistant", "content": text, "phase": text_of(item["phase"])})
     elif item["type"] == "reasoning" and item.get("encrypted_content"):  # without it, the item can't be sent back
         draft.sign({key: item[key] for key in ("type", "id", "summary", "encrypted_content") if key in item})
 
@@ -90,6 +103,9 @@ def _read_end(response: Json, completed: bool, draft: Draft) -> None:
             (usage.get("input_tokens_details") or {}).get("cached_tokens"),
             (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
         )
+    phased = [block for _, block in draft.signed if "phase" in block]
+    if phased and "".join(item["content"] for item in phased) == "".join(draft.text):
+        draft.text = [text] if (text := _text_of(phased)) else []
     reason = (response.get("incomplete_details") or {}).get("reason") or ("completed" if completed else "incomplete")
     if (most := response.get("max_output_tokens")) and draft.usage.output_tokens >= most:
         reason = "max_output_tokens"  # Ollama calls a reply completed even when it has cut it off

@@ -11,6 +11,7 @@ import orjson
 from governed.models.messages import Message, ToolCall, signed_of
 from governed.models.model import ToolSchema
 from governed.models.providers.presets import Preset
+from governed.models.providers.traits import Traits
 from governed.models.wires.draft import Draft
 from governed.models.wires.framing import Framing, ServerEvents
 
@@ -25,12 +26,14 @@ class Head:
 
     model: str
     preset: Preset
+    traits: Traits
     instructions: str
     tools: Sequence[ToolSchema]  # under their aliases
     schema: Mapping[str, Any] | None  # for constrained decoding
     strict: bool  # the schema is in the strict subset
     temperature: float | None
     max_tokens: int | None
+    context: int | None  # in tokens, for the server that has to be told
     reasoning: str | int | None
     cache_key: str | None  # None with caching off
     calls_without_tools: bool  # the history holds calls, though no tool is offered now
@@ -44,6 +47,13 @@ class Head:
     @property
     def budget(self) -> int | None:
         return EFFORTS[self.reasoning] if isinstance(self.reasoning, str) else self.reasoning
+
+    @property
+    def reasons_by_budget(self) -> bool:
+        """Whether reasoning is asked for as a number of tokens, and not as an effort."""
+        if self.traits.reasoning_as == "either":
+            return isinstance(self.reasoning, int)
+        return self.traits.reasoning_as == "budget" and self.reasoning is not None
 
 
 @dataclass(frozen=True, slots=True)

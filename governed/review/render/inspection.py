@@ -125,6 +125,8 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         rulebook = rulebook_of(each)
         for model in rulebook.spec.models:
             yield f"{owner}model", f"{model.name} at {model.endpoint}"
+            if model.token_file:
+                yield f"{owner}model's token", model.token_file
         for key, value in sorted(rulebook.data.items()):
             if key not in _UNLISTED and (value or key == "budget"):
                 yield owner + key, _plainly(value) or "none"

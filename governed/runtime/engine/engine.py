@@ -13,6 +13,7 @@ from governed.formats.text import inert
 from governed.ledger.recorder import Recorder
 from governed.policy.principal import Principal
 from governed.runtime.approvals.broker import ApprovalBroker
+from governed.runtime.engine.call_context import call_contexts
 from governed.runtime.engine.listeners import Listener, broadcaster, listeners_of
 from governed.runtime.engine.live import Extension
 from governed.runtime.engine.reconciling import reconciled
@@ -85,6 +86,7 @@ class Engine:
         check_owner(principal, thread)
         if listeners := [*self.listeners, *listeners_of(agent), *listeners]:
             extensions = [*extensions, Reporter(broadcaster(listeners, self.scheduler().listening))]
+            extensions += call_contexts(listeners)
         owner = principal.id if principal else ""
         return RunOrder(
             agent=agent,
