@@ -59,6 +59,10 @@ BOOLEAN = {"type": "boolean"}
 CODE = told("module:attribute", {"type": "string", "pattern": ":"})
 HEAD = {"version": {"const": 1}, "$schema": {"type": "string"}}
 
+APPROVERS = told(
+    "Whom this rule asks.",
+    record(by=told("In place of approvals.by.", named(TEXTS)), count={"type": "integer", "minimum": 1}),
+)
 CONSTRAINT = record(
     min=NUMBER,
     max=NUMBER,
@@ -67,6 +71,7 @@ CONSTRAINT = record(
     like=told("`*` never matches whitespace or any of ,;@<>", TEXTS),
     equals_principal=told("An attribute of the principal.", TEXT),
     otherwise=told("The verdict when a test fails. The default is deny.", choice("deny", "ask")),
+    approvers=APPROVERS,
     **{
         "from": told("`user`, or tools whose results are trusted.", TEXTS),
         "is": told("Marks the argument as a path or URL, or as neither.", many(choice(*MARKS))),
@@ -75,6 +80,8 @@ CONSTRAINT = record(
 TOOL_RULE = record(
     deny=BOOLEAN,
     approval=choice("required"),
+    approvers=APPROVERS,
+    confirm=told("The requester must say yes to the exact call.", BOOLEAN),
     max_calls=COUNT,
     arguments=told("Nested fields are dotted.", named(many(ref("constraint")))),
     record=told("Arguments that the ledger keeps in clear.", TEXTS),
@@ -85,6 +92,7 @@ FLOW = record(
     effects=many(choice(*EFFECTS)),
     tools=TEXTS,
     then=choice("deny", "ask"),
+    approvers=APPROVERS,
 )
 EXAMPLE = record(
     ["tool", "expect"],
@@ -126,7 +134,7 @@ TRUST = {
     "threshold": told("How many must sign a widening.", {"type": "integer", "minimum": 1}),
     "ceiling": told("A policy that no agent may exceed, relative to this file.", TEXT),
 }
-PRINCIPALS = told("By id.", named(record(["token_env"], token_env=TEXT, attributes=named({}))))
+PRINCIPALS = told("By id.", named(record(["token_env"], token_env=TEXT, attributes=named({}), id=TEXT, tenant=TEXT)))
 
 MODEL = either(
     told("provider:name", {"type": "string"}),

@@ -42,6 +42,7 @@ def request_for(scope: RunScope, call: DecidedCall) -> ApprovalRequest:
         expires=time.time() + terms.seconds,
         required=terms.required,
         keys=terms.keys,
+        tenant=scope.shared.tenant,
     )
 
 

@@ -51,6 +51,7 @@ class ApprovalRequest:
     expires: float  # seconds since the epoch
     required: Sequence[Mapping[str, Sequence[str]]] = ()  # each layer's `approvals.by`
     keys: Sequence[Mapping[str, Any]] = ()
+    tenant: str | None = None
 
     def signed(self, approved: bool, signer: Signer, reason: str = "") -> Approval:
         """An answer that a key listed in `approvals.keys` vouches for."""
@@ -68,6 +69,8 @@ def check_answer(request: ApprovalRequest, approval: Approval) -> str:
     if time.time() > request.expires:
         raise InputError(f"the request {request.call} has expired")
     approver = _key_holder(request, approval) if note_of(approval) else approval.by
+    if isinstance(approver, Principal) and approver.tenant != request.tenant:
+        raise InputError(f"no call {request.call} waits for {approver.id}")
     if approval.approved:  # anyone who can reach the request may stop it
         if approval.approver == request.requester:
             raise InputError(f"{approval.approver} made this request, and so can't approve it")

@@ -99,7 +99,7 @@ def _record_too_large(scope: RunScope, record: ToolDecided) -> tuple[Decision, i
 def _keep_payload(scope: RunScope, call_id: str, name: str, text: str) -> str:
     shared = scope.shared
     payload = {"call": call_id, "salt": shared.salt.hex(), name: text}
-    return shared.recorder.keep_payload(scope.run_id, shared.principal_id, payload)
+    return shared.recorder.keep_payload(scope.run_id, shared.owner or None, payload)
 
 
 def _arguments_text(call: PendingCall, evidence: Evidence) -> str:

@@ -14,7 +14,7 @@ from governed.ledger.records import Parent
 from governed.manifest.rulebook import Rulebook
 from governed.policy.layer import Layer
 from governed.policy.paths import Workspace
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.policy.rules import Rules
 from governed.tools.context import Context, Held, Host, Permit
 
@@ -34,6 +34,14 @@ class SharedRunContext:
     @property
     def principal_id(self) -> str | None:
         return self.principal.id if self.principal else None
+
+    @property
+    def tenant(self) -> str | None:
+        return self.principal.tenant if self.principal else None
+
+    @property
+    def owner(self) -> str:
+        return owner_of(self.principal)
 
     @cached_property
     def folder(self) -> Path:

@@ -59,6 +59,7 @@ class LedgerPruned(BaseRecord, frozen=True, kw_only=True, tag="ledger.pruned"):
 class PayloadErased(BaseRecord, frozen=True, kw_only=True, tag="payload.erased"):
     runs: Sequence[str]
     principal: str | None
+    tenant: str | None = None
 
 
 class WorkerStarted(BaseRecord, frozen=True, kw_only=True, tag="worker.started"):
@@ -116,6 +117,7 @@ class RunOpening(RunRecord, frozen=True, kw_only=True):
     labels: Sequence[str]
     sync: str
     code: str
+    tenant: str | None = None
     previous_manifest: str | None = None
     attempt: int | None = None
     follows: Follows | None = None

@@ -23,6 +23,7 @@ from governed.ledger.recorder import Recorder
 from governed.ledger.records import LedgerPruned, PayloadErased
 from governed.ledger.segments import ledger_segments, lines, segments, tail
 from governed.ledger.verifying import verify
+from governed.policy.principal import owner_key
 
 _RUNS_IN_AN_ENTRY = 10_000
 
@@ -66,13 +67,17 @@ def prune(recorder: Recorder, before: str, archive: Path | None) -> range:
 
 
 def erase(
-    recorder: Recorder, runs: Collection[str], principal: str | None, erase_state: Callable[[Collection[str]], None]
+    recorder: Recorder,
+    runs: Collection[str],
+    principal: str | None,
+    erase_state: Callable[[Collection[str]], None],
+    tenant: str | None = None,
 ) -> list[str]:
-    """Erase root runs, with their children, and all runs of a principal. Returns the ids.
+    """Erase root runs, with their children, and all runs of a principal of that tenant. Returns the ids.
 
     `erase_state` removes what the runtime stores, and raises if one of the runs is still going on.
     """
-    found = _roots(recorder.folder, runs, principal)
+    found = _roots(recorder.folder, runs, principal, tenant)
     if recorder.signer:
         recorder.seal()  # a wrong key is refused before anything is gone
     else:
@@ -84,16 +89,18 @@ def erase(
         sync_folder(recorder.folder / "payloads")
     with closing(recorder):
         for index in range(0, len(found) or 1, _RUNS_IN_AN_ENTRY):
-            recorder.write(PayloadErased(runs=found[index : index + _RUNS_IN_AN_ENTRY], principal=principal))
+            some = found[index : index + _RUNS_IN_AN_ENTRY]
+            recorder.write(PayloadErased(runs=some, principal=principal, tenant=tenant))
     return found
 
 
-def _roots(folder: Path, runs: Collection[str], principal: str | None) -> list[str]:
+def _roots(folder: Path, runs: Collection[str], principal: str | None, tenant: str | None) -> list[str]:
     """A payload file says whose it is too, since its run's entries may have been pruned."""
     for run in runs:
         if run != entry.root_of(run):
             raise InputError(f"{quoted(run, 80)} is a child run", f"Erase its root, {entry.root_of(run)}.")
-    found = {run for run in runs if payload_path(folder, run).exists()} | set(runs_of(folder, principal))
+    owner = principal and owner_key(principal, tenant)
+    found = {run for run in runs if payload_path(folder, run).exists()} | set(runs_of(folder, owner))
     for segment in ledger_segments(folder):
         for number, line in lines(segment):
             if b'"type":"run.started"' in line or b'"type":"run.resumed"' in line:
@@ -101,7 +108,8 @@ def _roots(folder: Path, runs: Collection[str], principal: str | None) -> list[s
                     each = entry.decode(line)
                 except ValueError as error:
                     raise LedgerError(f"{segment}:{number}: {error}", "Nothing was erased.") from None
-                if each["run"] in runs or (principal is not None and each["principal"] == principal):
+                is_theirs = principal is not None and (each["principal"], each.get("tenant")) == (principal, tenant)
+                if each["run"] in runs or is_theirs:
                     found.add(entry.root_of(each["run"]))
     was_pruned = int(segments(folder)[0].stem) > 0  # then a run may be among the pruned, and have state still
     if not was_pruned and (unknown := set(runs) - found):

@@ -13,11 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from governed.formats.text import quoted
+from governed.policy.approvers import need_of
 from governed.policy.facts import CallFacts, PathFact, UrlFact, Value
 from governed.policy.layer import Layer
 from governed.policy.paths import Location, Workspace
+from governed.policy.policy_spec import ApproversSpec
 from governed.policy.regions import labels_in_reach
-from governed.policy.rules import Rules
+from governed.policy.rules import Flow, Restriction, Rules
 from governed.policy.verdict import Verdict
 
 DENY, ASK, ALLOW = Verdict.DENY, Verdict.ASK, Verdict.ALLOW
@@ -32,6 +34,9 @@ class Decision(Struct, frozen=True):
     wanted: str = ""  # the grant that is missing
     labels: frozenset[str] = frozenset()  # what the run takes on if the call goes ahead
     public_only: bool = False  # a host was granted by a wildcard, so it may not resolve to a private address
+    approvers: ApproversSpec | None = None  # whom this rule asks, if not the usual ones
+    confirms: bool = False  # this rule asks the requester
+    asks: tuple[Decision, ...] = ()  # of every rule that asks about the call, also once it is approved
 
     @property
     def advice(self) -> str:
@@ -81,7 +86,7 @@ def decide(rules: Rules, facts: CallFacts) -> Decision:
     elif restriction.verdict is DENY:
         return restriction
     elif facts.approved:
-        decision = Decision(ALLOW, restriction.rule, "Approved.", restriction.layer)
+        decision = Decision(ALLOW, restriction.rule, "Approved.", restriction.layer, asks=restriction.asks)
     else:
         decision = restriction
     labels = carried | rules.tool_labels
@@ -166,10 +171,23 @@ def decide_connection(rules: Rules, facts: CallFacts) -> Decision:
 def flow_inside(rules: Rules, effect: str, labels: frozenset[str], approved: bool) -> Decision | None:
     """The denial of an effect to a sandboxed process. It can't wait, so `ask` passes only if its call was approved."""
     for flow in rules.flows:
-        if flow.effect == effect and flow.after in labels and (flow.then is DENY or not approved):
+        if (
+            flow.effect == effect
+            and flow.after in labels
+            and (flow.then is DENY or not _is_approved(rules, flow, approved))
+        ):
             then = "is denied" if flow.then is DENY else "needs a call that was approved"
             return Decision(DENY, flow.rule, f"After {flow.after} data, the effect {effect} {then}.", flow.layer)
     return None
+
+
+def _is_approved(rules: Rules, flow: Flow, approved: bool) -> bool:
+    """Only if every approval of this tool's calls is by the people whom the flow asks. A confirmation isn't one."""
+    if not approved or not rules.names_approvers:
+        return approved
+    wanted = need_of(flow, rules.layers)
+    given = (need_of(each, rules.layers) for each in rules.approvals)
+    return any(need.kind == wanted.kind and need.count >= wanted.count for need in given)
 
 
 def _decide_command(rules: Rules, command: Value) -> Decision:
@@ -199,7 +217,7 @@ def _restriction(rules: Rules, facts: CallFacts, carried: frozenset[str]) -> Dec
         if test := constraint.failed(values, facts.totals.get(each.argument, _ZERO)):
             start = "Without approval, " if constraint.otherwise is ASK else "The argument "
             reason = f"{start}{each.argument} must {constraint.wanted(test)}."
-            found.append(Decision(constraint.otherwise, f"{each.rule}.{test}", reason, each.layer))
+            found.append(replace(decision_by(each, constraint.otherwise, reason), rule=f"{each.rule}.{test}"))
     if rules.flows and (facts.labels or carried):
         effects = effects_of(rules, facts)
         for flow in rules.flows:
@@ -209,15 +227,29 @@ def _restriction(rules: Rules, facts: CallFacts, carried: frozenset[str]) -> Dec
             ):
                 what = f"the effect {flow.effect}" if flow.effect else rules.tool
                 then = "is denied" if flow.then is DENY else "needs approval"
-                found.append(Decision(flow.then, flow.rule, f"After {flow.after} data, {what} {then}.", flow.layer))
+                found.append(decision_by(flow, flow.then, f"After {flow.after} data, {what} {then}."))
     for approval in rules.approvals:
-        found.append(Decision(ASK, approval.rule, f"{rules.tool} needs approval.", approval.layer))
+        wanted = "the requester's confirmation" if approval.confirms else "approval"
+        found.append(decision_by(approval, ASK, f"{rules.tool} needs {wanted}."))
     if facts.repeats_unknown:
         doubt = "The same call was started before, and may have taken effect."
         # Whichever rule asks, the approver must hear of it.
         found = [replace(each, reason=f"{doubt} {each.reason}") if each.verdict is ASK else each for each in found]
-        found.append(Decision(ASK, "unknown_outcome", doubt))
-    return min(found, key=lambda decision: decision.verdict.rank) if found else None
+        if all(each.confirms for each in found):
+            found.append(Decision(ASK, "unknown_outcome", doubt))
+    return _lowest(found) if found else None
+
+
+def decision_by(restriction: Restriction, verdict: Verdict, reason: str) -> Decision:
+    """A rule's own verdict, with whom it asks. The approver is shown the reason of each rule that asks."""
+    approvers, confirms = restriction.approvers, restriction.confirms
+    return Decision(verdict, restriction.rule, reason, restriction.layer, approvers=approvers, confirms=confirms)
+
+
+def _lowest(found: Sequence[Decision]) -> Decision:
+    """The first denial, or else the first question, with all the questions as its `asks`."""
+    lowest = min(found, key=lambda decision: decision.verdict.rank)
+    return replace(lowest, asks=tuple(found)) if lowest.verdict is ASK else lowest
 
 
 def effects_of(rules: Rules, facts: CallFacts) -> set[str]:

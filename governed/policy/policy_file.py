@@ -16,6 +16,7 @@ from governed.formats.canonical import canonical, exact
 from governed.formats.node import DocumentNode, Place
 from governed.formats.notes import VerifierKey
 from governed.formats.text import quoted
+from governed.policy.approvers_file import read_approvers, read_attributes, read_by
 from governed.policy.commands import parse_command
 from governed.policy.globs import check_pattern
 from governed.policy.network import UrlRule
@@ -109,6 +110,8 @@ class _Reader:
         return ToolRuleSpec(
             deny="deny" in keys and keys["deny"].boolean(),
             approval=keys["approval"].choice(("required",)) if "approval" in keys else None,
+            approvers=read_approvers(keys, asks="approval" in keys, how="approval: required"),
+            confirm="confirm" in keys and keys["confirm"].fail("this release can't hold a call to `confirm`"),
             max_calls=keys["max_calls"].count() if "max_calls" in keys else None,
             record=self._list(rule, keys, "record", check_pattern),
             arguments=self._arguments(rule, keys["arguments"]) if "arguments" in keys else None,
@@ -127,7 +130,7 @@ class _Reader:
         keys = _keys_of(node, ConstraintSpec)
         self._note_keys(rule, keys)
         asks = "otherwise" in keys and keys["otherwise"].choice(("deny", "ask")) == "ask"
-        if not keys.keys() - {"otherwise"}:
+        if not keys.keys() - {"otherwise", "approvers"}:
             node.fail("this rule tests nothing", f"Give it one of: {', '.join(TESTS)}, is.")
         return ConstraintSpec(
             min=_number(keys, "min"),
@@ -139,16 +142,14 @@ class _Reader:
             from_=self._list(rule, keys, "from", check_pattern),
             is_=_words(keys, "is", MARKS),
             otherwise="ask" if asks else None,
+            approvers=read_approvers(keys, asks=asks, how="otherwise: ask"),
         )
 
     def _approvals(self, node: DocumentNode) -> ApprovalsSpec:
         keys = _keys_of(node, ApprovalsSpec)
         self._note_keys("approvals", keys)
-        by = _attributes(keys["by"]) if "by" in keys else None
-        if by == {}:
-            keys["by"].fail("`by` names no attribute", "Write, for example, `by: {role: manager}`.")
         spec = ApprovalsSpec(
-            by=by,
+            by=read_by(keys["by"]) if "by" in keys else None,
             expires=f"{keys['expires'].seconds()}s" if "expires" in keys else None,
             keys=_as_set(map(_approver_key, keys["keys"].items())) if "keys" in keys else None,
         )
@@ -167,7 +168,7 @@ class _Reader:
         return labels
 
     def _flow(self, node: DocumentNode) -> FlowSpec:
-        keys = node.mapping(("after", "effects", "tools", "then"), required=("after", "then"))
+        keys = node.mapping(("after", "effects", "tools", "then", "approvers"), required=("after", "then"))
         if len(after := keys["after"].texts()) != 1:
             keys["after"].fail("`after` takes one label", "Write one flow for each label.")
         rule = f"flows.{after[0]}"
@@ -177,6 +178,7 @@ class _Reader:
             then=keys["then"].choice(("deny", "ask")),
             effects=_words(keys, "effects", EFFECTS),
             tools=self._patterns(rule, keys["tools"], check_pattern) if "tools" in keys else None,
+            approvers=read_approvers(keys, asks=keys["then"].text() == "ask", how="then: ask"),
         )
         if not flow.effects and not flow.tools:
             node.fail("this flow restricts nothing", "Give it `effects` or `tools`.")
@@ -248,10 +250,6 @@ def _listed_values(node: DocumentNode) -> list[str]:
     return sorted({"null" if item.value is None else item.text() for item in node.items()})
 
 
-def _attributes(node: DocumentNode) -> dict[str, list[str]]:
-    return {name: sorted(set(value.texts())) for name, value in node.mapping().items()}
-
-
 def _approver_key(node: DocumentNode) -> ApproverKey:
     keys = {"key": node} if isinstance(node.value, str) else node.mapping(("key", "attributes"), required=("key",))
     text = keys["key"].text()
@@ -259,7 +257,7 @@ def _approver_key(node: DocumentNode) -> ApproverKey:
         key = VerifierKey.parse(text)
     except InputError as error:
         keys["key"].fail(error.message, error.advice)
-    return ApproverKey(str(key), _attributes(keys["attributes"]) if "attributes" in keys else {})
+    return ApproverKey(str(key), read_attributes(keys["attributes"]) if "attributes" in keys else {})
 
 
 def _check_variable(name: str) -> None:

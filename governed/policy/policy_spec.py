@@ -37,6 +37,13 @@ class NetworkSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     deny: list[str] = field(default_factory=list)
 
 
+class ApproversSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Whom one rule asks. With no `by`, that of `approvals` holds."""
+
+    by: Attributes | None = None
+    count: int = 1
+
+
 class ConstraintSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Tests of one argument, in the order in which they are tried; its marks; and the verdict when a test fails."""
 
@@ -49,6 +56,7 @@ class ConstraintSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     from_: list[str] | None = field(default=None, name="from")
     is_: list[Mark] | None = field(default=None, name="is")
     otherwise: DenyOrAsk | None = None  # "deny" is left out
+    approvers: ApproversSpec | None = None
 
     def operand(self, test: str) -> Number | list[str] | None:
         """What stands after the test's name in a policy, or None if it isn't used here."""
@@ -60,12 +68,14 @@ class ConstraintSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 _FIELD_OF = dict(zip(ConstraintSpec.__struct_encode_fields__, ConstraintSpec.__struct_fields__, strict=True))
-TESTS = tuple(key for key in _FIELD_OF if key not in ("is", "otherwise"))
+TESTS = tuple(key for key in _FIELD_OF if key not in ("is", "otherwise", "approvers"))
 
 
 class ToolRuleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     deny: bool = False
     approval: str | None = None  # "required"
+    approvers: ApproversSpec | None = None
+    confirm: bool = False
     max_calls: int | None = None
     arguments: dict[str, list[ConstraintSpec]] | None = None
     record: list[str] | None = None
@@ -94,6 +104,7 @@ class FlowSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     then: DenyOrAsk
     effects: list[Effect] | None = None
     tools: list[str] | None = None
+    approvers: ApproversSpec | None = None
 
 
 # A section that says nothing is left out only if it is this very object.

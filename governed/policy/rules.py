@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 
 from governed.policy.arguments import Constraint, name_matches
 from governed.policy.layer import Layer
-from governed.policy.policy_spec import FlowSpec, ToolRuleSpec
+from governed.policy.policy_spec import ApproversSpec, FlowSpec, ToolRuleSpec
 from governed.policy.shape import Names, is_required, shape_of
 from governed.policy.tool_spec import NO_TOOL, ToolSpec
 from governed.policy.verdict import Verdict
@@ -21,6 +22,8 @@ class Restriction:
 
     layer: Layer
     rule: str
+    approvers: ApproversSpec | None = field(default=None, kw_only=True)  # whom it asks, if not the usual ones
+    confirms: bool = field(default=False, kw_only=True)  # it asks the requester
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +78,7 @@ class Rules:
 
         # What the layers say of this tool.
         self.denials: list[Restriction] = []
-        self.approvals: list[Restriction] = []
+        self.approvals: list[Restriction] = []  # those that ask about every call, `confirm` too
         self.call_limits: list[CallLimit] = []
         self.arguments: list[ArgumentRule] = []
         self.flows: list[Flow] = []
@@ -101,8 +104,24 @@ class Rules:
         self.tested: dict[str, list[Constraint]] = {}
         for each in self.arguments:
             self.tested.setdefault(each.argument, []).append(each.constraint)
-        self.may_ask = self._may_ask()
+        self.may_ask = bool(self.asking)
+        self.names_approvers = any(each.approvers or each.confirms for each in self.asking)
         self.totalled = sorted({each.argument for each in self.arguments if each.constraint.max_total is not None})
+
+    @property
+    def asking(self) -> list[Restriction]:
+        """Every rule that can ask. The gate knows of a rule's approvers only if it is here, and in `without`."""
+        arguments = [each for each in self.arguments if each.constraint.otherwise is Verdict.ASK]
+        flows = [flow for flow in self.flows if flow.then is Verdict.ASK]
+        return [*self.approvals, *arguments, *flows]
+
+    def without(self, asking: Sequence[Restriction]) -> Rules:
+        """As if these rules didn't ask, for the gate to compare the rest."""
+        rest = copy(self)
+        rest.approvals = [each for each in self.approvals if each not in asking]
+        rest.arguments = [each for each in self.arguments if each not in asking]
+        rest.flows = [each for each in self.flows if each not in asking]
+        return rest
 
     def _labels_of_results(self) -> Iterator[str]:
         for layer in self.layers:
@@ -110,16 +129,13 @@ class Rules:
                 if any(name_matches(pattern, self.tool) for pattern in label.tools or ()):
                     yield name
 
-    def _may_ask(self) -> bool:
-        an_argument_asks = any(each.constraint.otherwise is Verdict.ASK for each in self.arguments)
-        a_flow_asks = any(flow.then is Verdict.ASK for flow in self.flows)
-        return bool(self.approvals) or an_argument_asks or a_flow_asks
-
     def _add_tool_rule(self, layer: Layer, name: str, rule: ToolRuleSpec) -> None:
         if rule.deny:
             self.denials.append(Restriction(layer, f"{name}.deny"))
         if rule.approval:
-            self.approvals.append(Restriction(layer, f"{name}.approval"))
+            self.approvals.append(Restriction(layer, f"{name}.approval", approvers=rule.approvers))
+        if rule.confirm:
+            self.approvals.append(Restriction(layer, f"{name}.confirm", confirms=True))
         if rule.max_calls is not None:
             self.call_limits.append(CallLimit(layer, f"{name}.max_calls", rule.max_calls))
         for pattern in rule.record or ():
@@ -134,12 +150,13 @@ class Rules:
             if marks:
                 self.resources.setdefault(argument, set()).update(marks)
             if constraint.tests:
-                self.arguments.append(ArgumentRule(layer, rule, argument, constraint))
+                approvers = constraint.data.approvers
+                self.arguments.append(ArgumentRule(layer, rule, argument, constraint, approvers=approvers))
 
     def _add_flow(self, layer: Layer, flow: FlowSpec) -> None:
-        after, then = flow.after, Verdict(flow.then)
+        after, then, approvers = flow.after, Verdict(flow.then), flow.approvers
         for effect in flow.effects or ():
-            self.flows.append(Flow(layer, f"flows.{after} {effect}", after, effect, then))
+            self.flows.append(Flow(layer, f"flows.{after} {effect}", after, effect, then, approvers=approvers))
         for pattern in flow.tools or ():
             if name_matches(pattern, self.tool):
-                self.flows.append(Flow(layer, f"flows.{after} {pattern}", after, None, then))
+                self.flows.append(Flow(layer, f"flows.{after} {pattern}", after, None, then, approvers=approvers))

@@ -9,6 +9,7 @@ from time import monotonic
 
 from governed.errors import InputError, RefusedError
 from governed.guard.meter import Exhausted
+from governed.policy.principal import name_in
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +44,7 @@ class Accounts:
         with self._mutex:
             for limit in ("max_runs", "max_tool_calls", "max_tokens"):
                 if self.exhausted(owner, limit):
-                    raise RefusedError(self._used_up(owner or "the runtime", limit), "Try again later.")
+                    raise RefusedError(self._used_up(name_in(owner) or "the runtime", limit), "Try again later.")
             self.charge(owner, "max_runs", 1)
 
     def has_limit(self, limit: str) -> bool:

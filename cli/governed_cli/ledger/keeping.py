@@ -58,9 +58,12 @@ def prune(folder: str, before: str, archive: str | None, discard: bool, key: str
 @folder_argument
 @click.option("--run", "runs", metavar="ID", multiple=True, help="A root run, with its children.")
 @click.option("--principal", metavar="ID", help="All of this principal's runs and threads.")
+@click.option("--tenant", metavar="NAME", help="That principal's tenant, if they have one.")
 @state_option
 @signing_key_option
-def erase(folder: str, runs: tuple[str, ...], principal: str | None, state: str | None, key: str | None) -> None:
+def erase(
+    folder: str, runs: tuple[str, ...], principal: str | None, tenant: str | None, state: str | None, key: str | None
+) -> None:
     """Erase payloads and stored state for good. What entries hold in clear stays.
 
     Exits 3 when there is no state folder to erase from.
@@ -69,22 +72,25 @@ def erase(folder: str, runs: tuple[str, ...], principal: str | None, state: str 
 
     from governed.ledger import Ledger, retention
     from governed.ledger.ledger import recorder_of
+    from governed.policy.principal import owner_key
     from governed.runtime.state.choosing import open_store
 
     if not runs and not principal:
         raise InputError("say what to erase", "Pass --run ID or --principal ID.")
+    if tenant is not None and not principal:
+        raise InputError("--tenant says whose user --principal is", "Pass --principal ID too.")
     check_state(state, "Nothing was erased.")
 
     async def erase_state(roots: Collection[str]) -> None:
         store = open_store(state)
         try:
-            await store.erase(roots, principal or None)
+            await store.erase(roots, owner_key(principal, tenant) if principal else None)
         finally:
             await store.aclose()
 
     ledger = Ledger(folder, key=signing_key(key))
     erased = retention.erase(
-        recorder_of(ledger), runs, principal or None, lambda roots: asyncio.run(erase_state(roots))
+        recorder_of(ledger), runs, principal or None, lambda roots: asyncio.run(erase_state(roots)), tenant
     )
     if not state and not Path(STATE).is_dir():
         say(f"Erased only the payloads of {counted(len(erased), 'run')}.")

@@ -25,6 +25,7 @@ from governed.integrations.a2a.task_executor import TaskExecutor
 from governed.integrations.web.access import Access
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
 from governed.integrations.web.service import RUNS_KEPT, Service
+from governed.policy.principal import owner_of
 
 _IDLE_SECONDS = 60  # after which a paused task keeps only its record
 
@@ -85,7 +86,7 @@ class _Contexts(DefaultServerCallContextBuilder):
         return context
 
     def build_user(self, request: Request) -> User:
-        return _Caller(principal_of(request.scope).id)
+        return _Caller(owner_of(principal_of(request.scope)))
 
 
 class _Tasks(InMemoryTaskStore):

@@ -16,7 +16,7 @@ from governed.agent.result import Status
 from governed.errors import GovernedError, InputError, StateError
 from governed.guard import ApprovalRequest
 from governed.models.messages import Usage
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.runtime.state.encoding import VERSION, encode
 from governed.runtime.state.postgres.holds import IF_HELD
 from governed.runtime.state.postgres.journals import PostgresJournal
@@ -95,7 +95,7 @@ class Jobs:
     ) -> None:
         text, member = agent.input.text(input), agent.input.member(input)
         request = JobRequest(VERSION, text, member, StoredPrincipal.of(principal), thread, skill)
-        values = run, agent.manifest.hash, principal.id if principal else "", encode(request)
+        values = run, agent.manifest.hash, owner_of(principal), encode(request)
         await self.server.rows("INSERT INTO governed.jobs VALUES ($1, $2, $3, $4)", *values)
 
     async def withdraw(self, run: str) -> None:

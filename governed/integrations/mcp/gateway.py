@@ -26,7 +26,7 @@ from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
 from governed.models.http.history import alias
 from governed.policy.arguments import USER
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.policy.rules import Rules
 from governed.policy.verdict import Verdict
 from governed.runtime import Runtime
@@ -123,7 +123,7 @@ class _Gateway:
     async def _run_of(self, request: Request) -> _Run:
         """One for a pipe or an HTTP session. The 2026 protocol has no sessions, so there a principal has one."""
         principal, session = caller_of(request, self._principal)
-        key = principal.id if principal else None, session
+        key = owner_of(principal) if principal else None, session
         if key not in self._runs:
             async with self._opening:
                 if key not in self._runs:

@@ -20,8 +20,9 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from governed.integrations.web.middleware import principal_of
+from governed.policy.principal import owner_of
 
-SessionKey = tuple[str | None, str | None]  # a principal's id, and a session's
+SessionKey = tuple[str | None, str | None]  # `owner_of` a principal, and a session's id
 EndSession = Callable[[SessionKey], Awaitable[None]]
 
 _MOST_SESSIONS = 256  # each may have a process for every server
@@ -52,13 +53,13 @@ class HttpSessions:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The SDK lets only the user who opened a session use it, so the principal is its user."""
         principal, headers = principal_of(scope), Headers(scope=scope)
-        user = AuthenticatedUser(AccessToken(token="", client_id=principal.id, scopes=[]))
+        user = AuthenticatedUser(AccessToken(token="", client_id=owner_of(principal), scopes=[]))
         scope = {**scope, "user": user}
         session = headers.get("mcp-session-id")
         if session is None or headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS:
             await self._manager.handle_request(scope, receive, send)
         else:
-            await self._in_session((principal.id, session), scope, receive, send)
+            await self._in_session((owner_of(principal), session), scope, receive, send)
 
     async def _in_session(self, key: SessionKey, scope: Scope, receive: Receive, send: Send) -> None:
         has_ended = False

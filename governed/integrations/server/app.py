@@ -26,7 +26,7 @@ from governed.integrations.server.streaming import RunStream
 from governed.integrations.web.access import Access
 from governed.integrations.web.middleware import AccessMiddleware, Refusal, principal_of
 from governed.integrations.web.service import Deps, NoSuchRun, Service, root_of
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.runtime import Runtime
 from governed.runtime.engine.engine import check_owner
 from governed.runtime.runtime import engine_of
@@ -108,7 +108,7 @@ class _Api:
         """Get what was asked and answered in one of your threads."""
         who, thread = _who(request), request.path_params["thread"]
         check_owner(who, thread)
-        turns = await engine_of(self._service.runtime).store.turns((who.id, thread))
+        turns = await engine_of(self._service.runtime).store.turns((owner_of(who), thread))
         lanes = [turn.lanes[""] for turn in turns if turn.lanes.get("")]
         return [Said(role=message.role, text=message.text) for lane in lanes for message in (lane[0], lane[-1])]
 

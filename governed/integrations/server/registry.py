@@ -12,7 +12,7 @@ from governed.errors import GovernedError
 from governed.integrations.server.bodies import Run
 from governed.integrations.web.service import RUNS_KEPT, NoSuchRun, Service, reason_of
 from governed.models.messages import usage_to_data
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.runtime.runtime import engine_of
 from governed.runtime.state.run_states import RunState
 
@@ -25,11 +25,11 @@ class RunRegistry:
         self._resuming: set[asyncio.Task[None]] = set()
 
     def of(self, principal: Principal) -> list[Run]:
-        return [*reversed(self._runs[principal.id].values())]
+        return [*reversed(self._runs[owner_of(principal)].values())]
 
     async def find(self, run_id: str, principal: Principal) -> Run:
         """A paused run outlives the process, and is then known by its journal."""
-        if run := self._runs[principal.id].get(run_id):
+        if run := self._runs[owner_of(principal)].get(run_id):
             return run
         await self._service.check_owner(run_id, principal)
         history = await engine_of(self._service.runtime).read_history(run_id)
@@ -58,7 +58,7 @@ class RunRegistry:
         return self.keep(run, principal)
 
     def keep(self, run: Run, principal: Principal) -> Run:
-        runs = self._runs[principal.id]
+        runs = self._runs[owner_of(principal)]
         runs[run.run_id] = run
         if run.status == "paused":
             self._paused[run.run_id] = principal
@@ -90,6 +90,6 @@ class RunRegistry:
             if run_id not in self._paused or engine_of(runtime).is_closed or await self._service.waiting(run_id):
                 return
             if owner := self._paused.pop(run_id, None):
-                await self.resume(self._runs[owner.id][run_id], owner)
+                await self.resume(self._runs[owner_of(owner)][run_id], owner)
         except GovernedError as error:
             logging.getLogger("governed").error("run %s couldn't be resumed: %s", run_id, error.message)

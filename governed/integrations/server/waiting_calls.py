@@ -20,6 +20,8 @@ async def visible(service: Service, principal: Principal) -> dict[str, Waiting]:
     ours = {manifest.hash for manifest in walk(service.agent.manifest())}
     found = {}
     for request in await service.runtime.approvals():
+        if request.tenant != principal.tenant:
+            continue
         may_approve = _may_approve(request, principal)
         if request.manifest in ours and (may_approve or request.requester == principal.id):
             # As text, since a browser would round a large number and hide a mark that reverses what follows.

@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from governed import limits
-from governed.errors import BuildError
+from governed.errors import BuildError, InputError
 from governed.formats import document
 from governed.formats.text import inert
 from governed.policy.principal import Principal
@@ -105,7 +105,7 @@ def read_principals(file: str | os.PathLike[str]) -> dict[str, Principal]:
     listed = root.mapping(("version", "$schema", "principals"), required=("principals",))["principals"]
     found: dict[str, Principal] = {}
     for name, node in listed.mapping().items():
-        keys = node.mapping(("token_env", "attributes"), required=("token_env",))
+        keys = node.mapping(("token_env", "attributes", "id", "tenant"), required=("token_env",))
         variable = keys["token_env"]
         if not _TOKEN.fullmatch(token := os.environ.get(variable.text(), "").strip()):
             message = f"the variable that holds the token of {inert(name)} isn't set to 16 or more ASCII characters"
@@ -113,7 +113,12 @@ def read_principals(file: str | os.PathLike[str]) -> dict[str, Principal]:
         if token in found:
             variable.fail(f"{inert(name)} has the same token as {found[token].id}")
         attributes = keys["attributes"].mapping() if "attributes" in keys else {}
-        found[token] = Principal(name, {key: value.data() for key, value in attributes.items()})
+        identifier = keys["id"].text() if "id" in keys else name  # since two tenants' users may have the same
+        tenant = keys["tenant"].text() if "tenant" in keys else None
+        try:
+            found[token] = Principal(identifier, {key: value.data() for key, value in attributes.items()}, tenant)
+        except InputError as error:
+            node.fail(error.message)
     return found or listed.fail("no principal is listed")
 
 

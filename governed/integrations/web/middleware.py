@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from governed.integrations.web.access import Access, rules_of
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 
 _PRINCIPAL = "governed.principal"
 
@@ -61,7 +61,7 @@ class AccessMiddleware:
         """Strangers are counted by address, apart from principals, so that they can't use up anyone's turns."""
         principal = await self._rules.identify(request)
         address = request.client.host if request.client else ""
-        caller = ("principal", principal.id) if principal else ("address", address)
+        caller = ("principal", owner_of(principal)) if principal else ("address", address)
         if wait := self._rates.wait(caller):
             message = f"the rate is over the limit per_minute ({self._rules.per_minute:,})"
             raise Refusal(429, message, {"Retry-After": str(math.ceil(wait))})

@@ -15,7 +15,7 @@ from governed.agent.run_events import Event
 from governed.errors import GovernedError, InputError
 from governed.formats.text import inert, quoted
 from governed.guard import ApprovalRequest
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.runtime import Runtime
 from governed.runtime.runtime import RunOptions, engine_of
 
@@ -56,7 +56,7 @@ class Service:
             header = (await engine_of(self.runtime).read_history(run_id)).header
         except InputError:
             raise NoSuchRun(run_id) from None
-        if (header.owner, header.agent) != (principal.id if principal else "", self.agent.name):
+        if (header.owner, header.agent) != (owner_of(principal), self.agent.name):
             raise NoSuchRun(run_id)
 
     async def resume(self, run_id: str, principal: Principal | None) -> Result[Any]:

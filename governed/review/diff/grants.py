@@ -14,6 +14,7 @@ from governed.policy.rules import Rules
 from governed.policy.tool_spec import NO_TOOL
 from governed.policy.verdict import Verdict
 from governed.review.automata.alphabet import Unproven
+from governed.review.diff.approver_losses import approver_losses
 from governed.review.diff.changes import Change
 from governed.review.diff.protections import Loss, tool_losses, variable_gains
 from governed.review.diff.tool_calls import CallGain, Reaching, call_gains
@@ -89,7 +90,7 @@ def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -
 def tool_widenings(old: Rules, new: Rules, prefix: str, resources: Resources) -> Iterator[Change]:
     for finding in call_gains(old, new, resources):
         yield _described(finding, new, prefix)
-    if old.granted and (losses := list(tool_losses(old, new, resources))):
+    if old.granted and (losses := [*tool_losses(old, new, resources), *approver_losses(old, new, resources)]):
         try:
             unusable = Reaching(new, ASK, resources).is_empty
         except Unproven:

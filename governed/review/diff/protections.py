@@ -39,7 +39,7 @@ def tool_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Loss]:
         yield from _label_losses(old.layers, new.layers, resources)
     if is_process:
         yield from process_gains(old.process_layers, new.process_layers, resources)
-        yield from _flow_losses(old, new, resources)
+        yield from flow_losses(old, new, resources)
     elif "url" in kinds:
         yield from _private_hosts(old, new, resources)
     for name in sorted({*old.totalled} - {*new.totalled}):
@@ -81,7 +81,7 @@ def approval_losses(old: Layers, new: Layers) -> Iterator[Loss]:
             yield "approvals.keys", f"the key {key.partition('+')[0]} may now approve more"
 
 
-def _flow_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Loss]:
+def flow_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Loss]:
     """These flows hold inside a sandbox, where they change no call's verdict."""
     for effect, kind in (("network", "url"), ("write", "write_path")):
         for flow in (each for each in old.flows if each.effect == effect):

@@ -10,8 +10,9 @@ from msgspec import to_builtins
 from governed.formats.text import inert
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of, walk
+from governed.policy.approvers import need_of
 from governed.policy.arguments import Constraint
-from governed.policy.rules import Rules
+from governed.policy.rules import Restriction, Rules
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.orders import shown
 from governed.review.diff.protections import kinds_reached
@@ -92,18 +93,23 @@ def _terms(rules: Rules) -> list[str]:
     terms = [f"{verb} {_reach(rules.process_layers, kind)}" for kind, verb in _VERBS.items() if kind in kinds]
     if rules.spec.a2a:
         terms.append(f"send to {rules.spec.a2a.url}")
-    terms += [f"{each.argument} must {_wanted(each.constraint)}" for each in rules.arguments]
+    terms += [f"{each.argument} must {_wanted(each.constraint)}{_whom(each, rules)}" for each in rules.arguments]
     if rules.call_limits:
         terms.append(f"at most {min(limit.most for limit in rules.call_limits)} calls")
     if rules.sandbox:
         terms.append(f"read the system's {_listed(rules.sandbox.system, 100)}")
-    if rules.approvals:
-        terms.append("only with approval")
+    for each in rules.approvals:
+        is_named = each.approvers or each.confirms
+        terms.append(f"only with {need_of(each, rules.layers) if is_named else 'approval'}")
     effects = {None, *rules.effects, *map(EFFECT_OF.get, kinds)}  # None is that of a flow that names the tool
-    terms += [f"after {flow.after}: {flow.then}" for flow in rules.flows if flow.effect in effects]
+    terms += [f"after {flow.after}: {flow.then}{_whom(flow, rules)}" for flow in rules.flows if flow.effect in effects]
     if labels := rules.tool_labels | {label for label, _ in rules.path_labels if "read_path" in kinds}:
         terms.append(f"can label the run {', '.join(sorted(labels))}")
     return list(dict.fromkeys(terms)) or ["be called with any arguments"]
+
+
+def _whom(rule: Restriction, rules: Rules) -> str:
+    return f" {need_of(rule, rules.layers)}" if rule.approvers else ""
 
 
 def _reach(layers: Layers, kind: str) -> str:

@@ -11,7 +11,7 @@ from governed.agent.result import Result
 from governed.errors import InputError, RefusedError, suggest
 from governed.formats.text import inert
 from governed.ledger.recorder import Recorder
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.runtime.approvals.broker import ApprovalBroker
 from governed.runtime.engine.call_context import call_contexts
 from governed.runtime.engine.listeners import Listener, broadcaster, listeners_of
@@ -87,7 +87,6 @@ class Engine:
         if listeners := [*self.listeners, *listeners_of(agent), *listeners]:
             extensions = [*extensions, Reporter(broadcaster(listeners, self.scheduler().listening))]
             extensions += call_contexts(listeners)
-        owner = principal.id if principal else ""
         return RunOrder(
             agent=agent,
             input=input,
@@ -96,7 +95,7 @@ class Engine:
             thread=thread,
             workspace=self.workspaces.for_run(agent, options.get("workspace")),
             deps=options.get("deps"),
-            account=PrincipalAccount(self._accounts, owner) if self._accounts else None,
+            account=PrincipalAccount(self._accounts, owner_of(principal)) if self._accounts else None,
             extensions=extensions,
         )
 

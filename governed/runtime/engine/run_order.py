@@ -13,7 +13,7 @@ from governed.guard.tally import Tally
 from governed.ledger.recorder import Recorder
 from governed.models.http.connections import Connections
 from governed.policy.paths import Workspace
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_of
 from governed.runtime.approvals.broker import ApprovalBroker, RunApprovals
 from governed.runtime.engine.live import Extension
 from governed.runtime.engine.thread_view import ThreadView
@@ -51,7 +51,7 @@ class RunOrder:
 
 
 def thread_key(principal: Principal | None, thread: str) -> ThreadKey:
-    return principal.id if principal else "", thread
+    return owner_of(principal), thread
 
 
 def grow_tree(

@@ -66,6 +66,7 @@ class Runner:
             agent=self._agent.name,
             parent=scope.parent,
             principal=shared.principal_id,
+            tenant=shared.tenant,
             workspace=shared.workspace.root,
             home=shared.workspace.home,
             protected=Protected(shared.workspace.unreadable, shared.workspace.unwritable),

@@ -13,23 +13,24 @@ from msgspec import Struct
 from governed.agent.result import Status as RunStatus
 from governed.errors import StateError
 from governed.guard.outcome import Outcome, Status
-from governed.policy.principal import Principal
+from governed.policy.principal import Principal, owner_key
 from governed.policy.verdict import Verdict
 from governed.runtime.state.encoding import VERSION, encode
 
 Json = dict[str, Any]  # a message or a reply, in the form of `governed.models`
 
 
-class StoredPrincipal(Struct, frozen=True):
+class StoredPrincipal(Struct, frozen=True, omit_defaults=True):
     id: str
     attributes: dict[str, Any]
+    tenant: str | None = None
 
     @classmethod
     def of(cls, principal: Principal | None) -> StoredPrincipal | None:
-        return cls(principal.id, dict(principal.attributes)) if principal else None
+        return cls(principal.id, dict(principal.attributes), principal.tenant) if principal else None
 
     def restored(self) -> Principal:
-        return Principal(self.id, self.attributes)
+        return Principal(self.id, self.attributes, self.tenant)
 
 
 class StoredOutcome(Struct, frozen=True, array_like=True):
@@ -94,7 +95,7 @@ class Header(AttemptRow, frozen=True, kw_only=True, tag="header"):
 
     @property
     def owner(self) -> str:
-        return self.principal.id if self.principal else ""
+        return owner_key(self.principal.id, self.principal.tenant) if self.principal else ""
 
 
 class Resumed(AttemptRow, frozen=True, tag="resumed"):

@@ -19,7 +19,7 @@ from governed.policy.principal import Principal
 from governed.runtime.state.encoding import VERSION, encode
 from governed.runtime.state.rows import Header, Row
 
-ThreadKey = tuple[str, str]  # the owner's id, or "" for no principal, and the thread's name
+ThreadKey = tuple[str, str]  # `owner_of` the principal, and the thread's name
 ROOT_ID = re.compile(r"[0-9a-f]{8,64}")
 
 
@@ -106,7 +106,7 @@ class Store(Protocol):
     async def drop_requests(self, root: str) -> None: ...
 
     async def erase(self, runs: Collection[str], principal: str | None = None) -> None:
-        """Remove all content of these root runs, and of every run and thread of this principal.
+        """Remove all content of these root runs, and of every run and thread of this principal, named by `owner_of`.
 
         Later runs in an erased turn's thread lose their notes, journals and requests, which may repeat it. Raises
         `RefusedError`, and removes nothing, if any of these runs is going on.

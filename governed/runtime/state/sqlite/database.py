@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from governed.errors import StateError
-from governed.runtime.state.encoding import VERSION
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
 T = TypeVar("T")
 
-_TABLES = (
-    """CREATE TABLE turns (owner TEXT, thread TEXT, number INTEGER, run TEXT UNIQUE, labels TEXT, content TEXT,
-       PRIMARY KEY (owner, thread, number))""",
-    "CREATE TABLE vectors (run TEXT, digest TEXT, vector BLOB, PRIMARY KEY (run, digest))",
-    "CREATE TABLE approvals (call TEXT PRIMARY KEY, root TEXT, requester TEXT, digest TEXT, request TEXT, answer TEXT)",
-    "CREATE INDEX approvals_by_root ON approvals (root)",
-    f"PRAGMA user_version = {VERSION}",
+# A step that has been on main never changes. The file's `user_version` is how many it has taken.
+STEPS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE turns (owner TEXT, thread TEXT, number INTEGER, run TEXT UNIQUE, labels TEXT, content TEXT,
+           PRIMARY KEY (owner, thread, number))""",
+        "CREATE TABLE vectors (run TEXT, digest TEXT, vector BLOB, PRIMARY KEY (run, digest))",
+        """CREATE TABLE approvals (call TEXT PRIMARY KEY, root TEXT, requester TEXT, digest TEXT, request TEXT,
+           answer TEXT)""",
+        "CREATE INDEX approvals_by_root ON approvals (root)",
+    ),
 )
 
 
@@ -71,9 +73,11 @@ class Database:
             with connection:
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("BEGIN IMMEDIATE")
-                if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+                if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > len(STEPS):
                     raise StateError(f"{self.file} is version {version}, which is newer", "Upgrade Governed.")
-                for statement in () if version else _TABLES:
-                    connection.execute(statement)
+                for number, step in enumerate(STEPS[version:], version + 1):
+                    for statement in step:
+                        connection.execute(statement)
+                    connection.execute(f"PRAGMA user_version = {number}")
             self._connection = connection
         return self._connection
