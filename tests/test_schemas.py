@@ -43,6 +43,7 @@ SAMPLES = {
         network: {allow: h.test}
         tools:
           "*": {approval: required, arguments: {"p*": [{is: read_path}, {one_of: [a, 1], otherwise: ask}]}}
+          "w*": {approval: required, approvers: {count: 1}}
         approvals: {by: {role: manager}, expires: 72h, keys: [{key: KEY}]}
         labels: {private: {paths: notes}}
         flows: [{after: private, effects: [network], then: deny}]

@@ -17,7 +17,6 @@ def read_approvers(rule: Mapping[str, DocumentNode], *, asks: bool, how: str) ->
         return None
     if not asks:
         node.fail("`approvers` stands beside a rule that never asks", f"Add `{how}`.")
-    node.fail("this release can't hold a call to `approvers`")
     keys = node.mapping(("by", "count"))
     if not keys:
         node.fail("`approvers` names nobody", "Write, for example, `approvers: {by: {role: finance}, count: 2}`.")
@@ -25,7 +24,7 @@ def read_approvers(rule: Mapping[str, DocumentNode], *, asks: bool, how: str) ->
     if count > limits.APPROVERS:
         keys["count"].fail(f"the count {limits.over('APPROVERS')}")
     spec = ApproversSpec(by=_read_own_by(keys["by"]) if "by" in keys else None, count=count)
-    return None if spec == ApproversSpec() else spec
+    return None if spec == ApproversSpec() else node.fail("this release can't hold a call to `approvers`")
 
 
 def read_by(node: DocumentNode) -> Attributes:
