@@ -187,6 +187,8 @@ AGENT = {
     "sandbox": record(
         system=told("More folders that programs may read and be found in.", TEXTS),
         memory_mib=COUNT,
+        processes=COUNT,
+        scratch_mib=COUNT,
         timeout=NUMBER,
         unsafe_unconfined=told("Run programs with no sandbox at all.", BOOLEAN),
     ),

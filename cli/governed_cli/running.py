@@ -174,6 +174,8 @@ class _Progress:
                 note(f"allow  {self._calls.pop(outcome.call_id)}", fg="green")
                 if not outcome.ok:
                     note(f"       {inert(outcome.text[:300])}")
+                if outcome.advice and outcome.advice not in outcome.text[:300]:
+                    note(f"       {inert(outcome.advice)}")
 
     def end_line(self) -> None:
         if self._in_line:

@@ -35,6 +35,7 @@ class Execution:
         self.proxy = scope.proxy
         self.held = scope.held
         self.public_only = call.decision.public_only
+        self.advice = ""
         self._scope = scope
         self._call = call
         self._labels_met: frozenset[str] = frozenset()
@@ -77,6 +78,7 @@ class Execution:
             return failed("paused", "Paused: the tool handed control back to its framework."), True
         except (Exception, SystemExit) as error:
             name = type(error).__name__
+            self.advice = error.advice if isinstance(error, NotStarted) else self.advice
             if timer.expired():
                 return replace(_STOPPED, error_class=name), not isinstance(error, TimeoutError)
             told = str(error) if isinstance(error, ToolError) else f"{name}: {error}"
@@ -93,6 +95,7 @@ class Execution:
     def _finish(self, result: ToolResult, *, has_run: bool) -> FinishedCall:
         call, tally = self._call, self._scope.shared.tally
         outcome = outcome_of(call.id, self.rules.tool, call.decision, call.seq, result)
+        outcome.advice = self.advice
         tally.take_on(self._labels_met)
         if result.status == "unknown":
             tally.doubt(call.digest)

@@ -21,6 +21,8 @@ class Enforcement(Struct, frozen=True):
 class SandboxSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     system: list[str]  # the folders that programs may read, whatever the layers say
     memory_mib: int | None = None
+    processes: int | None = None  # absent: SANDBOX_PROCESSES
+    scratch_mib: int | None = None  # absent: SANDBOX_SCRATCH_MIB
     held_at_start: list[str] | None = None  # the denies that hold only for files that exist when a process starts
     unsafe_unconfined: bool | None = None
 

@@ -4,6 +4,7 @@ The kernel refuses everything by default. `survey` finds the folders that Landlo
 what Landlock leaves open. A call that needs a closer look is held by seccomp and arrives as one of the `notices`:
 `file_calls` answers those about paths, and `proxy` those about connections. Either does the work itself and hands back
 the result, so a program gains nothing by changing an argument after it was read. `launcher` does the forking.
+`census` and `scratch` bound its processes and its own folder, and `refusals` says what it would need to be granted.
 
-Nothing here is public. On other systems only `settings`, `machine`, `program` and `process` may be imported.
+Nothing here is public. Other systems may import only `settings`, `machine`, `program`, `process` and `toolchains`.
 """

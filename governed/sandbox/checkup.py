@@ -43,6 +43,8 @@ async def checkup() -> list[Check]:
         found = launcher()
         with tempfile.TemporaryDirectory() as folder:
             sandbox = Sandbox((Layer("checkup", _POLICY),), workspace_at(folder), terms_of({}))
+            if not found.holds_calls:
+                return [await _landlock_alone(sandbox)]
             files, network = await _holds_files(sandbox), await _holds_network(sandbox)
     except NotStarted as error:
         return [Check("sandbox", False, error.message, error.advice)]
@@ -53,6 +55,13 @@ async def checkup() -> list[Check]:
         Check("network", network, "a connection is held, decided and refused", _MEMORY_ADVICE),
         Check("namespaces", found.namespaces, namespaces, _NAMESPACE_ADVICE, needed=False),
     ]
+
+
+async def _landlock_alone(sandbox: Sandbox) -> Check:
+    whole_folder = PolicySpec(filesystem=FilesystemSpec(read=["**"], write=[], deny=["other"]))
+    holds = await _holds_files(replace(sandbox, layers=(Layer("checkup", whole_folder),)))
+    detail = "Landlock alone, as on WSL2: only whole folders can be granted, with no network and no limit on processes"
+    return Check("sandbox", holds, detail, "Use a virtual machine or a Linux host.")
 
 
 async def _holds_files(sandbox: Sandbox) -> bool:

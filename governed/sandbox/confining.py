@@ -5,25 +5,34 @@ from __future__ import annotations
 import asyncio
 import marshal
 import os
-import shutil
+import resource
 import signal
 import socket
-import tempfile
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from governed import limits
 from governed.formats.text import quoted
+from governed.policy.decide import ALLOW, Decision
+from governed.policy.facts import UrlFact
 from governed.sandbox import filters, kernel
+from governed.sandbox.census import Census
 from governed.sandbox.file_calls import Files
 from governed.sandbox.machine import Launcher, NotStarted, refusal
 from governed.sandbox.program import LINE_BYTES, Process, Sandbox
+from governed.sandbox.refusals import Refusals
+from governed.sandbox.scratch import Scratch
+from governed.sandbox.settings import installation_of
+from governed.sandbox.shared_memory import SharedMemory
 from governed.sandbox.supervising import HeldCalls
 from governed.sandbox.survey import Survey, existing
 
 if TYPE_CHECKING:
     from governed.sandbox.proxy import Proxy
+
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 0.5
 
 
 @asynccontextmanager
@@ -32,26 +41,27 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
         # 1. Work out the rules.
         stack.callback(launcher.prepare)
         keeper = _Keeper(stack.enter_context(launcher.keeper()))
-        scratch = os.path.realpath(tempfile.mkdtemp(prefix="governed-"))
-        stack.callback(_remove, scratch)
+        scratch = Scratch(sandbox.home_files)
+        stack.callback(scratch.remove)
         stack.push_async_callback(keeper.end)
         survey, system = await asyncio.to_thread(_survey, sandbox)
-        proxy, variables = _network(sandbox)
+        refusals = Refusals(sandbox.workspace)
+        proxy, variables = _network(sandbox, refusals)
+        if not launcher.holds_calls:
+            _require_landlock_to_suffice(sandbox, survey, proxy)
         program = filters.program(
-            paths=not survey.is_complete,
+            can_hold=launcher.holds_calls,
             network=proxy is not None,
             own_pids=launcher.namespaces,
             signals=not launcher.namespaces and launcher.abi < kernel.SIGNALS_ABI,
+            truncation=launcher.abi < kernel.TRUNCATE_ABI,
         )
-        environment = {**sandbox.environment(), **variables, "TMPDIR": scratch}
-        if sandbox.terms.memory_mib is None:
-            raise NotStarted("The manifest gives this sandbox no memory.")
-        memory = sandbox.terms.memory_mib * limits.MIB
-        request = (path, [*map(os.fsencode, argv)], environment, sandbox.workspace.root, memory, program)
+        environment = _environment(sandbox, scratch) | variables
+        request = (path, [*map(os.fsencode, argv)], environment, sandbox.workspace.root, _bounds(sandbox), program)
 
         # 2. Send them, with the far end of each pipe.
         with ExitStack() as sent:
-            ruleset = kernel.ruleset(launcher.abi, _rules(survey, system, scratch))
+            ruleset = kernel.ruleset(launcher.abi, _rules(survey, system, scratch.root))
             sent.callback(os.close, ruleset)
             pipes = [_pipe(stack, sent, to_child=number == 0) for number in range(3)]
             keeper.send(marshal.dumps(request), [ruleset, *(theirs for _, theirs in pipes)])
@@ -62,17 +72,50 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
         word, detail, listeners = await keeper.receive()
         if word != "confined":
             raise refusal(f"confining a process failed ({detail})", "`governed doctor` says more.")
-        held_calls = HeldCalls(listeners[0], Files(survey, system, scratch), proxy)
-        stack.push_async_callback(held_calls.close)
+        census = Census(sandbox.terms.processes or limits.SANDBOX_PROCESSES)
+        files, shared_memory = Files(survey, system, scratch.root, refusals), SharedMemory(scratch.shared_memory)
+        held_calls = [HeldCalls(each, files, shared_memory, census, proxy, refusals) for each in listeners]
+        for each in held_calls:
+            stack.push_async_callback(each.close)
         word, detail, _ = await keeper.receive()
         if word == "failed":
-            raise NotStarted(f"{quoted(argv[0])} couldn't be started: {detail}.")
+            raise NotStarted(f"{quoted(argv[0])} couldn't be started: {detail}.", _if_not_started(path, survey))
+
+        # 4. Watch it until the caller leaves.
+        watch = _ScratchWatch(scratch, census, sandbox.terms.scratch_mib or limits.SANDBOX_SCRATCH_MIB, keeper)
+        stack.callback(watch.stop)
         try:
-            yield Process(stdin, stdout, stderr, keeper.wait)
+            yield Process(stdin, stdout, stderr, keeper.wait, refusals.advice, lambda: watch.reason)
         finally:
             await keeper.end()
-        if held_calls.failure:
-            raise held_calls.failure
+        for each in held_calls:
+            if each.failure:
+                raise each.failure
+
+
+class _ScratchWatch:
+    """Ends the sandbox once its scratch folder is over the limit. Measuring takes at most a tenth of the time."""
+
+    def __init__(self, scratch: Scratch, census: Census, most_mib: int, keeper: _Keeper) -> None:
+        self.reason = ""
+        self._task = asyncio.create_task(self._watch(scratch, census, most_mib, keeper))
+
+    def stop(self) -> None:
+        self._task.cancel()
+
+    async def _watch(self, scratch: Scratch, census: Census, most_mib: int, keeper: _Keeper) -> None:
+        wait = _FIRST_WAIT_SECONDS
+        try:
+            while True:
+                await asyncio.sleep(wait)
+                began = time.monotonic()
+                if await asyncio.to_thread(lambda: scratch.size(census.processes())) > most_mib * limits.MIB:
+                    self.reason = f"It was stopped: its scratch space is over sandbox.scratch_mib ({most_mib:,})."
+                    break
+                wait = max(min(2 * wait, _LONGEST_WAIT_SECONDS), 10 * (time.monotonic() - began))
+        except (OSError, RecursionError):
+            self.reason = "It was stopped: its scratch space couldn't be measured."
+        await keeper.end()
 
 
 class _Keeper:
@@ -142,7 +185,41 @@ def _rules(survey: Survey, system: Sequence[str], scratch: str) -> list[tuple[st
     ]
 
 
-def _network(sandbox: Sandbox) -> tuple[Proxy | None, dict[str, str]]:
+def _environment(sandbox: Sandbox, scratch: Scratch) -> dict[str, str]:
+    defaults = {name: value.replace("$HOME", scratch.home) for name, value in sandbox.defaults.items()}
+    return {"HOME": scratch.home, **defaults, **sandbox.environment(), "TMPDIR": scratch.temporary}
+
+
+def _bounds(sandbox: Sandbox) -> list[tuple[int, int]]:
+    terms = sandbox.terms
+    if terms.memory_mib is None:
+        raise NotStarted("The manifest gives this sandbox no memory.")
+    of_a_file = [(resource.RLIMIT_FSIZE, terms.scratch_mib * limits.MIB)] if terms.scratch_mib else []
+    return [(resource.RLIMIT_DATA, terms.memory_mib * limits.MIB), *of_a_file]
+
+
+def _require_landlock_to_suffice(sandbox: Sandbox, survey: Survey, proxy: Proxy | None) -> None:
+    if proxy:
+        rule, remedy = "network.allow", "Grant the tool no network."
+    elif "write" in survey.needs_runtime:
+        rule, remedy = "filesystem.write", "Grant whole folders that exist, with no deny that could match in them."
+    elif "read" in survey.needs_runtime:
+        rule, remedy = "filesystem.read", "Grant whole folders that exist."
+    elif sandbox.terms.processes:
+        rule, remedy = "sandbox.processes", "Remove that setting."
+    else:
+        return
+    raise refusal(f"another program supervises system calls here, as on WSL2, so {rule} can't be held", remedy)
+
+
+def _if_not_started(path: str, survey: Survey) -> str:
+    resolved = os.path.realpath(path)
+    if not os.path.exists(resolved) or survey.allows("read", resolved, resolved):
+        return ""
+    return f"To allow it, add {quoted(installation_of(resolved))} to sandbox.system."
+
+
+def _network(sandbox: Sandbox, refusals: Refusals) -> tuple[Proxy | None, dict[str, str]]:
     grants = [layer.url_grants.patterns for layer in sandbox.layers if layer.url_grants]
     if sandbox.admit is None or not grants or not all(grants):
         return None, {}
@@ -152,7 +229,14 @@ def _network(sandbox: Sandbox) -> tuple[Proxy | None, dict[str, str]]:
 
     from governed.sandbox.proxy import VARIABLES, Proxy
 
-    return Proxy(sandbox.layers, sandbox.admit), VARIABLES
+    decide = sandbox.admit
+
+    async def admit(url: UrlFact) -> Decision:
+        if (decision := await decide(url)).verdict is not ALLOW:
+            refusals.other(f"{decision.reason} {decision.advice}".strip())
+        return decision
+
+    return Proxy(sandbox.layers, admit), VARIABLES
 
 
 def _pipe(ours: AsyncExitStack, theirs: ExitStack, *, to_child: bool) -> tuple[Any, int]:
@@ -181,10 +265,3 @@ async def _writer(stack: AsyncExitStack, pipe: Any) -> asyncio.StreamWriter:
 def _abort(transport: asyncio.WriteTransport) -> None:
     if not transport.is_closing() or transport.get_write_buffer_size():
         transport.abort()
-
-
-def _remove(scratch: str) -> None:
-    try:
-        os.rmdir(scratch)
-    except OSError:
-        shutil.rmtree(scratch, ignore_errors=True)

@@ -14,9 +14,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from governed.policy.decide import ALLOW
 from governed.policy.gather import resolve
 from governed.sandbox import kernel
 from governed.sandbox.notices import Notice, signed
+from governed.sandbox.refusals import Refusals
 from governed.sandbox.survey import Survey, is_beneath
 from governed.sandbox.syscalls import NUMBERS
 
@@ -33,8 +35,10 @@ class _Place:
 
 
 class Files:
-    def __init__(self, survey: Survey, system: Sequence[str], scratch: str) -> None:
+    def __init__(self, survey: Survey, system: Sequence[str], scratch: str, refusals: Refusals) -> None:
         self._survey = survey
+        self._refusals = refusals
+        self._system = frozenset(system)
         self._scratch = scratch
         self._readable = frozenset([*survey.readable, *system, scratch])
         self._writable = frozenset([*survey.writable, scratch])
@@ -61,6 +65,8 @@ class Files:
                 self._rename(notice, (a, b), (c, d), signed(e) if notice.name == "renameat2" else 0)
             case "symlink" | "symlinkat":
                 self._link(notice, *((a, _HERE, b) if notice.name == "symlink" else (a, b, c)))
+            case "link" | "linkat":
+                notice.proceed()
             case "chmod" | "fchmodat":
                 self._set_mode(notice, *((_HERE, a, b) if notice.name == "chmod" else (a, b, c)))
             case "fchmod":
@@ -81,10 +87,12 @@ class Files:
             return notice.proceed()
         reads = flags & os.O_ACCMODE != os.O_WRONLY
         writes = bool(flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC))
-        place = self._place(notice, folder, path, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
-        if place is None or _is_under(place, self._writable if writes else self._readable):
+        if not writes and self._is_in_system(notice, path):  # most of all that a program opens
             return notice.proceed()
-        if (reads and not self._allows("read", place)) or (writes and not self._allows("write", place)):
+        place = self._place(notice, folder, path, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
+        if place is None or _is_under(place.resolved, self._writable if writes else self._readable):
+            return notice.proceed()
+        if (writes and not self._grants("write", place)) or (reads and not self._grants("read", place)):
             return notice.proceed()
         mode = _masked(notice, mode) if flags & os.O_CREAT else 0
         opened = kernel.open_exactly(place.resolved, flags & _PASSED_FLAGS | os.O_NONBLOCK | os.O_NOCTTY, mode)
@@ -97,8 +105,10 @@ class Files:
             os.close(opened)
 
     def _truncate(self, notice: Notice, path: int, length: int) -> None:
-        if not (place := self._ours_to_write(notice, _HERE, path, follow=True)):
-            return notice.proceed()
+        """Never passed on, since an older Landlock would let it through."""
+        place = self._place(notice, _HERE, path, follow=True)
+        if place is None or not self._grants("write", place):
+            return notice.fail(errno.EACCES)
         with kernel.pinned(place.resolved) as file:
             os.truncate(f"/proc/self/fd/{file}", length)
         return notice.succeed()
@@ -130,7 +140,7 @@ class Files:
         old, new = (self._place(notice, *each, follow=False) for each in (source, target))
         if old is None or new is None or flags & ~_NO_REPLACE:
             return notice.proceed()
-        if _is_under(old, self._writable) and _is_under(new, self._writable):
+        if _is_under(old.resolved, self._writable) and _is_under(new.resolved, self._writable):
             return notice.proceed()
         if not self._may_move(old, new) or self._survey.leads_to_closed(new.resolved, "write"):
             return notice.fail(errno.EACCES)
@@ -143,7 +153,7 @@ class Files:
 
     def _may_move(self, old: _Place, new: _Place) -> bool:
         becomes_readable = self._allows("read", new) and not self._allows("read", old)
-        return self._allows("write", old) and self._allows("write", new) and not becomes_readable
+        return self._grants("write", old) and self._grants("write", new) and not becomes_readable
 
     def _check_contents(self, old: str, new: str) -> None:
         """After EXDEV, `mv` copies and removes entry by entry."""
@@ -187,14 +197,35 @@ class Files:
     @contextmanager
     def _changing(self, notice: Notice, folder: int, path: int, *, follow: bool) -> Iterator[str]:
         place = self._place(notice, folder, path, follow=follow)
-        if place is None or not self._allows("write", place):
+        if place is None or not self._grants("write", place):
             raise OSError(errno.EPERM, "it isn't granted")
         with kernel.pinned(place.resolved) as file:
             yield f"/proc/self/fd/{file}"
 
-    def _ours_to_write(self, notice: Notice, folder: int, path: int, *, follow: bool = False) -> _Place | None:
-        place = self._place(notice, folder, path, follow=follow)
-        return place if place and not _is_under(place, self._writable) and self._allows("write", place) else None
+    def _ours_to_write(self, notice: Notice, folder: int, path: int) -> _Place | None:
+        place = self._place(notice, folder, path, follow=False)
+        if place is None or _is_under(place.resolved, self._writable):
+            return None
+        makes = notice.name.startswith(("mkdir", "symlink"))
+        is_idle = makes == os.path.lexists(place.resolved)  # as in `mkdir -p` and `rm -f`
+        is_granted = self._allows("write", place) if is_idle else self._grants("write", place)
+        return place if is_granted else None
+
+    def _is_in_system(self, notice: Notice, address: int) -> bool:
+        try:
+            path = notice.text(address)
+        except (OSError, OverflowError):
+            return False
+        return ".." not in path and _is_under(path, self._system)
+
+    def _grants(self, access: str, place: _Place) -> bool:
+        """`_allows`, for what the program asked to do. A refusal that may have stopped it is noted."""
+        if self._allows(access, place):
+            return True
+        decision = self._survey.decide(access, place.given, place.resolved)
+        if decision.verdict is not ALLOW and (access == "write" or os.path.exists(place.resolved)):
+            self._refusals.of_path(access, place.resolved, decision)
+        return False
 
     def _allows(self, access: str, place: _Place) -> bool:
         return is_beneath(place.resolved, [self._scratch]) or self._survey.allows(access, place.given, place.resolved)
@@ -221,8 +252,7 @@ class Files:
             return None
 
 
-def _is_under(place: _Place, roots: frozenset[str]) -> bool:
-    path = place.resolved
+def _is_under(path: str, roots: frozenset[str]) -> bool:
     while path and path not in roots:
         path = path.rpartition("/")[0]
     return bool(path)

@@ -21,7 +21,7 @@ READ = EXECUTE | READ_FILE | READ_DIR
 WRITE = WRITE_FILE | TRUNCATE | REMOVE_DIR | REMOVE_FILE | MAKE_DIR | MAKE_REG | MAKE_FIFO | MAKE_SYM | REFER
 _OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 
-LEAST_ABI = 3  # before it, any file could be truncated
+TRUNCATE_ABI = 3  # before it, seccomp must stop a file from being truncated
 SIGNALS_ABI = 6
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -68,7 +68,7 @@ def pinned(path: str) -> Iterator[int]:
 
 def ruleset(abi: int, rules: Iterable[tuple[str, int]]) -> int:
     """A Landlock ruleset that refuses all that it can, but for these rights beneath these paths."""
-    files = (1 << (16 if abi >= 5 else 15)) - 1
+    files = (1 << {1: 13, 2: 14, 3: 15, 4: 15}.get(abi, 16)) - 1
     tcp = 0b11 if abi >= 4 else 0
     signals_and_abstract_sockets = 0b11 if abi >= SIGNALS_ABI else 0
     handled = struct.pack("QQQ", files, tcp, signals_and_abstract_sockets)
@@ -77,7 +77,7 @@ def ruleset(abi: int, rules: Iterable[tuple[str, int]]) -> int:
         try:
             with pinned(path) as place:
                 usable = rights if stat.S_ISDIR(os.fstat(place).st_mode) else rights & _OF_A_FILE
-                syscall(_ADD_RULE, descriptor, 1, struct.pack("=Qi", usable, place), 0)
+                syscall(_ADD_RULE, descriptor, 1, struct.pack("=Qi", usable & files, place), 0)
         except OSError:
             continue  # it is gone or out of reach, and so stays refused
     return descriptor

@@ -26,6 +26,7 @@ _ANY_KIND = 0x40000000  # __WALL
 # A Python that was built for an old C library has no `os.pidfd_open`, and its `os.closerange` tries every number.
 _PIDFD_OPEN, _CLOSE_RANGE, _RESTRICT_SELF = 434, 436, 446
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
+_ALLOW_ALL = struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000)
 
 _libc = ctypes.PyDLL(None, use_errno=True)  # which keeps the interpreter's lock across `clone`
 _syscall, _prctl = _libc.syscall, _libc.prctl
@@ -36,7 +37,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     flags = next(filter(_can_clone, (_NEW_PID_NET_IPC, _NEW_PID_NET_IPC | _NEW_USER)), 0)
-    runtime.send(b"namespaces" if flags else b"none")
+    filter_flags = next(filter(_can_filter, (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER)), 0)
+    runtime.send(b"ready" + b" namespaces" * bool(flags) + b" listener" * bool(filter_flags))
     keepers: dict[int, tuple[int, int, int]] = {}  # by either descriptor: the pid, its pidfd and its socket
     events = select.poll()
     events.register(runtime, select.POLLIN)
@@ -52,7 +54,7 @@ def main() -> None:
                     os.close(descriptor)
             elif sent := socket.recv_fds(runtime, 1, 1)[1]:
                 line = sent[0]
-                pid = _fork_keeper(flags, line)
+                pid = _fork_keeper(flags, filter_flags, line)
                 ended = _checked(_syscall(_PIDFD_OPEN, pid, 0))
                 keepers[ended] = keepers[line] = pid, ended, line
                 events.register(ended, select.POLLIN)
@@ -84,6 +86,29 @@ def _can_clone(flags: int) -> bool:
     return os.waitpid(pid, 0)[1] == 0
 
 
+def _can_filter(flags: int) -> bool:
+    """`_WAIT_KILLABLE` came with Linux 5.19."""
+    if (pid := os.fork()) == 0:
+        try:
+            _checked(_prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
+            _set_filter(_ALLOW_ALL, flags)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] == 0
+
+
+def _set_filter(program: bytes, flags: int) -> int:
+    address = ctypes.cast(program, ctypes.c_void_p).value  # type: ignore[arg-type]
+    return _checked(_syscall(_SECCOMP, _SET_FILTER, flags, struct.pack("HP", len(program) // 8, address)))
+
+
+def _lower(limit: int, most: int) -> None:
+    ceiling = resource.getrlimit(limit)[1]
+    most = most if ceiling == resource.RLIM_INFINITY else min(most, ceiling)
+    resource.setrlimit(limit, (most, most))
+
+
 def _clone(flags: int) -> int:
     """Like `fork`, into new namespaces. In a user namespace the child keeps its own ids."""
     user, group = os.geteuid(), os.getegid()
@@ -103,7 +128,7 @@ def _clone(flags: int) -> int:
     return pid
 
 
-def _fork_keeper(flags: int, line: int) -> int:
+def _fork_keeper(flags: int, filter_flags: int, line: int) -> int:
     if pid := _clone(flags):
         return pid
     try:
@@ -114,34 +139,32 @@ def _fork_keeper(flags: int, line: int) -> int:
         os.set_inheritable(line, False)
         runtime = socket.socket(fileno=line)
         try:
-            _keep(runtime)
+            _keep(runtime, filter_flags)
         except (OSError, ValueError) as error:
             runtime.send(marshal.dumps(("failed", getattr(error, "strerror", None) or str(error))))
     finally:
         os._exit(0)
 
 
-def _keep(runtime: socket.socket) -> None:
+def _keep(runtime: socket.socket, filter_flags: int) -> None:
     _checked(_prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
     _checked(_prctl(_SET_SUBREAPER, 1, 0, 0, 0))
     _checked(_syscall(_CAPSET, struct.pack("Ii", 0x20080522, 0), bytes(24)))  # root, too, keeps no capability
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     request, ruleset, *pipes = socket.recv_fds(runtime, 1, 5)[1]
-    path, argv, environment, folder, memory, program = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
+    path, argv, environment, folder, bounds, program = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
     os.chdir(folder)
     for number, pipe in enumerate(pipes):
         os.dup2(pipe, number)
-    ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
-    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    for limit, most in bounds:
+        _lower(limit, most)
 
     _checked(_syscall(_RESTRICT_SELF, ruleset, 0))
-    address = ctypes.cast(program, ctypes.c_void_p).value
-    header = struct.pack("HP", len(program) // 8, address)
-    listener = _checked(_syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header))
-    socket.send_fds(runtime, [marshal.dumps(("confined", 0))], [listener])
-    for descriptor in (listener, request, ruleset, *pipes):
+    listener = _set_filter(program, filter_flags)
+    listeners = [listener] if filter_flags else []
+    socket.send_fds(runtime, [marshal.dumps(("confined", 0))], listeners)
+    for descriptor in (*listeners, request, ruleset, *pipes):
         os.close(descriptor)
 
     pid = os.posix_spawn(path, argv, environment, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))

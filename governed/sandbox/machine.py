@@ -27,6 +27,7 @@ class NotStarted(ToolError):
 class Launcher:
     abi: int  # of Landlock
     namespaces: bool
+    holds_calls: bool  # False beneath another supervisor of system calls, as on WSL2, since the kernel allows only one
     line: socket.socket
     process: subprocess.Popen[bytes]
     owner: tuple[int, ...]
@@ -83,9 +84,9 @@ def _usable_abi() -> int:
 
     from governed.sandbox import kernel
 
-    if (abi := kernel.landlock_abi()) < kernel.LEAST_ABI:
-        lack = f"Landlock has ABI {abi}, and {kernel.LEAST_ABI} is needed" if abi else "Landlock is missing or off"
-        raise refusal(lack, "Use Linux 6.2 or later with `landlock` in `lsm=`; a container must allow its calls.")
+    if not (abi := kernel.landlock_abi()):
+        remedy = "Use Linux 5.14 or later with `landlock` in `lsm=`; a container must allow its calls."
+        raise refusal("Landlock is missing or off", remedy)
     return abi
 
 
@@ -104,4 +105,4 @@ def _start(abi: int) -> Launcher:
     if not (greeting := ours.recv(64)):
         ours.close()
         raise refusal(f"its launcher ended with status {process.wait()}", f"{sys.executable} must have ctypes.")
-    return Launcher(abi, greeting == b"namespaces", ours, process, _owner())
+    return Launcher(abi, b"namespaces" in greeting, b"listener" in greeting, ours, process, _owner())

@@ -31,6 +31,7 @@ class Notice:
         self.pid: int = fields[1]
         self.name = NAMES[fields[3]]
         self.arguments: tuple[int, ...] = fields[6:]
+        self._texts: dict[int, str] = {}
 
     def read(self, address: int, size: int) -> bytes:
         """A copy of the caller's memory, which may be shorter than `size`."""
@@ -44,10 +45,12 @@ class Notice:
         return data
 
     def text(self, address: int) -> str:
-        text, end, _ = self.read(address, _PATH_BYTES).partition(b"\0")
-        if not end:
-            raise OSError(errno.ENAMETOOLONG, "no end")
-        return os.fsdecode(text)
+        if address not in self._texts:
+            text, end, _ = self.read(address, _PATH_BYTES).partition(b"\0")
+            if not end:
+                raise OSError(errno.ENAMETOOLONG, "no end")
+            self._texts[address] = os.fsdecode(text)
+        return self._texts[address]
 
     def octal(self, file: str, key: str) -> int:
         """A field of one of the caller's files under /proc."""

@@ -16,7 +16,7 @@ from governed.sandbox.machine import NotStarted, launcher
 from governed.sandbox.program import LINE_BYTES as LINE_BYTES
 from governed.sandbox.program import Process as Process
 from governed.sandbox.program import Sandbox as Sandbox
-from governed.sandbox.settings import PROGRAM_FOLDERS, search_path
+from governed.sandbox.settings import PROGRAM_FOLDERS, installation_of, search_path
 
 
 def start(argv: Sequence[str], sandbox: Sandbox) -> AbstractAsyncContextManager[Process]:
@@ -43,7 +43,11 @@ def _program(name: str, folders: Sequence[str], workspace: Workspace) -> str:
         is_system = folder in PROGRAM_FOLDERS or not os.path.join(os.path.realpath(folder), "").startswith(inside)
         if is_system and (path := shutil.which(os.path.join(folder, name))):
             return path
-    raise NotStarted(f"No program named {quoted(name)} is in the system folders.")
+    elsewhere = shutil.which(name)
+    advice = (
+        f"To use it, add {quoted(installation_of(os.path.realpath(elsewhere)))} to sandbox.system." if elsewhere else ""
+    )
+    raise NotStarted(f"No program named {quoted(name)} is in the system folders.", advice)
 
 
 @asynccontextmanager

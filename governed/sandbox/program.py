@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -30,6 +30,8 @@ class Sandbox:
     proxy: str | None = None  # the agent's, through which every connection must then go
     code: Sequence[str] = ()  # the program's own files and folders, which are read-only like the system's
     variables: Mapping[str, str] = field(default_factory=dict)  # set besides those that the layers pass on
+    defaults: Mapping[str, str] = field(default_factory=dict)  # for those that they don't; `$HOME` is the scratch home
+    home_files: Mapping[str, str] = field(default_factory=dict)  # the text of each file that the scratch home has
 
     def environment(self) -> dict[str, str]:
         passed = {name: os.environ[name] for name in sorted(variables_of(self.layers)) if name in os.environ}
@@ -42,6 +44,8 @@ class Process:
     stdout: asyncio.StreamReader  # a line may be as long as `LINE_BYTES`
     stderr: asyncio.StreamReader
     wait: Wait
+    advice: Callable[[], str] = str  # what the sandbox has refused it so far, and what to grant
+    stopped: Callable[[], str] = str  # why the sandbox ended it, if it did
 
 
 class Wait(Protocol):

@@ -30,6 +30,7 @@ Admit = Callable[[UrlFact], Awaitable[Decision]]  # decides one connection, and 
 
 _ADDRESS = "127.0.71.1:3128"
 VARIABLES = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://{_ADDRESS}")
+VARIABLES["NODE_USE_ENV_PROXY"] = "1"  # without which Node's `fetch` ignores the others
 _OWN_HEADERS = (b"host", b"connection", b"keep-alive", b"upgrade", b"proxy-connection", b"proxy-authorization")
 _CHUNK = 1 << 16
 _CONNECT_SECONDS = 10

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from governed import limits
@@ -23,7 +24,7 @@ _LEAST_MEMORY_MIB = 32
 
 def read_settings(node: DocumentNode) -> dict[str, Any]:
     """The agent's `sandbox` mapping, checked. Reading the result gives it back."""
-    keys = node.mapping(("system", "memory_mib", "timeout", UNCONFINED))
+    keys = node.mapping(("system", "memory_mib", "processes", "scratch_mib", "timeout", UNCONFINED))
     settings: dict[str, Any] = {}
     if "system" in keys:
         settings["system"] = sorted({_system_folder(item) for item in keys["system"].items()})
@@ -31,6 +32,10 @@ def read_settings(node: DocumentNode) -> dict[str, Any]:
         settings["memory_mib"] = keys["memory_mib"].count()
         if not _LEAST_MEMORY_MIB <= settings["memory_mib"] <= limits.MIB * 1024:
             keys["memory_mib"].fail(f"`memory_mib` must be from {_LEAST_MEMORY_MIB} to {limits.MIB * 1024:,}")
+    for key in sorted(keys.keys() & {"processes", "scratch_mib"}):
+        settings[key] = keys[key].count(least=1)
+        if settings[key] > limits.MIB * 1024:
+            keys[key].fail(f"`{key}` may be at most {limits.MIB * 1024:,}")
     if "timeout" in keys:
         settings["timeout"] = exact(seconds := keys["timeout"].number())
         if not 0 < seconds < 1e9:
@@ -47,7 +52,13 @@ def terms_of(settings: Mapping[str, Any], layers: Iterable[PolicySpec] = ()) -> 
         return SandboxSpec(system=system, unsafe_unconfined=True)
     denies = {text for layer in layers for text in layer.filesystem.deny}
     held_at_start = sorted(f"filesystem.deny {text}" for text in denies if not _names_one_place(text))
-    return SandboxSpec(system=system, memory_mib=settings.get("memory_mib", _MEMORY_MIB), held_at_start=held_at_start)
+    return SandboxSpec(
+        system=system,
+        memory_mib=settings.get("memory_mib", _MEMORY_MIB),
+        processes=settings.get("processes"),
+        scratch_mib=settings.get("scratch_mib"),
+        held_at_start=held_at_start,
+    )
 
 
 def enforcement_of(terms: SandboxSpec) -> Enforcement:
@@ -59,6 +70,13 @@ def search_path(terms: SandboxSpec) -> list[str]:
     """Where programs are found. The folders that the agent adds come first."""
     added = [folder for folder in terms.system if folder not in SYSTEM]
     return [*(place for folder in added for place in (f"{folder}/bin", folder)), *PROGRAM_FOLDERS]
+
+
+def installation_of(program: str) -> str:
+    """The folder that a program needs in `sandbox.system`: as a rule, the one that holds its `bin` and its `lib`."""
+    prefix = Path(program).parent.parent
+    is_own = Path(program).parent.name == "bin" and not (Path.home() / ".local").is_relative_to(prefix)
+    return str(prefix) if is_own else program
 
 
 def _names_one_place(deny: str) -> bool:

@@ -8,9 +8,12 @@ import os
 from typing import TYPE_CHECKING
 
 from governed import limits
+from governed.sandbox.census import Census
 from governed.sandbox.file_calls import Files
-from governed.sandbox.filters import SIGNAL_CALLS
+from governed.sandbox.filters import SIGNAL_CALLS, STARTING_CALLS
 from governed.sandbox.notices import Notice, is_waiting, signed
+from governed.sandbox.refusals import NO_LISTENING, NO_NETWORK, Refusals
+from governed.sandbox.shared_memory import SharedMemory
 
 if TYPE_CHECKING:
     from governed.sandbox.proxy import Proxy
@@ -19,10 +22,21 @@ if TYPE_CHECKING:
 class HeldCalls:
     """Once it is closed, or this process is gone, the kernel fails every held call."""
 
-    def __init__(self, listener: int, files: Files, proxy: Proxy | None) -> None:
+    def __init__(
+        self,
+        listener: int,
+        files: Files,
+        shared_memory: SharedMemory,
+        census: Census,
+        proxy: Proxy | None,
+        refusals: Refusals,
+    ) -> None:
         self.failure: Exception | None = None  # such as a connection that couldn't be recorded
         self._listener = listener
         self._files = files
+        self._shared_memory = shared_memory
+        self._census = census
+        self._refusals = refusals
         self._proxy = proxy
         self._connections: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
@@ -49,12 +63,24 @@ class HeldCalls:
         try:
             if notice.name == "connect":
                 self._start_connection(notice)
+            elif notice.name in ("socket", "bind"):
+                self._refusals.other(NO_NETWORK if notice.name == "socket" else NO_LISTENING)
+                notice.fail(errno.EACCES)
+            elif notice.name in STARTING_CALLS.split():
+                self._answer_start(notice)
             elif notice.name in SIGNAL_CALLS.split():
                 _answer_signal(notice)
-            else:
+            elif not self._shared_memory.takes(notice):
                 self._files.answer(notice)
         except Exception as error:
             notice.fail(getattr(error, "errno", None) or errno.EINVAL)
+
+    def _answer_start(self, notice: Notice) -> None:
+        if self._census.admits(notice.pid):
+            return notice.proceed()
+        most = self._census.most
+        self._refusals.other(f"It may have {most:,} processes and threads. To allow more, raise sandbox.processes.")
+        return notice.fail(errno.EAGAIN)
 
     def _start_connection(self, notice: Notice) -> None:
         if self._proxy is None or len(self._connections) >= limits.SANDBOX_CONNECTIONS:

@@ -1,4 +1,4 @@
-"""Which places Landlock can grant whole. It has no denies or patterns, so the rest of a grant is left to `files`.
+"""Which places Landlock can grant whole. It has no denies or patterns, so the rest of a grant is left to `file_calls`.
 
 For reading, a folder that holds something denied is taken apart: its other entries are granted one by one. For writing,
 a folder in which something denied *could* be made isn't granted to Landlock at all.
@@ -11,7 +11,7 @@ import os
 from collections.abc import Iterable
 from functools import lru_cache
 
-from governed.policy.decide import ALLOW, decide_path
+from governed.policy.decide import ALLOW, Decision, decide_path
 from governed.policy.facts import PathFact
 from governed.policy.layer import Layer
 from governed.policy.paths import Names, Workspace, names_of
@@ -28,7 +28,7 @@ class Survey:
         self.may_write = may_write
         self.readable: list[str] = []
         self.writable: list[str] = []
-        self.is_complete = True  # Landlock alone gives all that the layers grant
+        self.needs_runtime: set[str] = set()  # "read" or "write", if a grant is one that Landlock can't express
         self._rules = Rules("", "", None, (), layers)
         self._denied = [Span.of(text, workspace, deny=True).folded() for text in denies_of(layers)]
         self._closed = {
@@ -38,21 +38,22 @@ class Survey:
         self._entries_left = _MOST_ENTRIES
 
         reads = grant_spans(layers, "read", workspace)
-        self.read_roots = self._roots(reads)  # in these, only what is denied can't be read
+        self.read_roots = self._roots("read", reads)  # in these, only what is denied can't be read
         for root in self.read_roots:
-            found = self._carve(root, self._closed["read"], patterns=True)
-            self.is_complete &= found == [root]
-            self.readable += found
-        for root in self._roots(grant_spans(layers, "write", workspace)) if may_write else ():
+            self.readable += self._carve(root, self._closed["read"], patterns=True)
+        for root in self._roots("write", grant_spans(layers, "write", workspace)) if may_write else ():
             if self._can_write_all(root, reads):
                 self.writable.append(root)
             else:
-                self.is_complete = False
+                self.needs_runtime.add("write")
 
     def allows(self, access: str, given: str, resolved: str) -> bool:
         if is_beneath(resolved, _NEVER) or (access == "write" and not self.may_write):
             return False
-        return decide_path(self._rules, self.workspace, PathFact("", access, given, resolved)).verdict is ALLOW
+        return self.decide(access, given, resolved).verdict is ALLOW
+
+    def decide(self, access: str, given: str, resolved: str) -> Decision:
+        return decide_path(self._rules, self.workspace, PathFact("", access, given, resolved))
 
     def leads_to_closed(self, path: str, access: str) -> bool:
         """Whether a deny or the runtime names a place at or beneath this one, existing or not."""
@@ -72,7 +73,7 @@ class Survey:
                 found += self._carve(root, closed, patterns=False)
         return found
 
-    def _roots(self, grants: list[list[Span]]) -> list[str]:
+    def _roots(self, access: str, grants: list[list[Span]]) -> list[str]:
         """The outermost folders that every layer grants with all beneath."""
         spans = [span for each in grants for span in each]
         starts = {span.start for span in spans if all(any(one.covers(span.start) for one in each) for each in grants)}
@@ -82,7 +83,7 @@ class Survey:
         roots = [path for path in paths if os.path.isdir(path) and os.path.realpath(path) == path]
         roots = [path for path in roots if not _denied_among((path,), self._rules.layers, self.workspace)]
         if all(grants) and (len(roots) < len(paths) or not all(span.whole for span in spans)):
-            self.is_complete = False
+            self.needs_runtime.add(access)
         return roots
 
     def _carve(self, path: str, closed: list[Names], *, patterns: bool) -> list[str]:

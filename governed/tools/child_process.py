@@ -29,14 +29,22 @@ class CapturedPipe:
         return text if self.size <= self.most else f"{text}\n[cut here, after {self.most:,} of {self.size:,} bytes]"
 
 
+@dataclass(frozen=True, slots=True)
+class EndedProgram:
+    status: int
+    output: CapturedPipe
+    errors: CapturedPipe
+    stopped: str  # why, if it was
+    advice: str  # what the sandbox refused it, and what to grant
+
+
 class _Flood(Exception):
     pass
 
 
 async def run_program(
     argv: Sequence[str], sandbox: Sandbox, *, input: bytes = b"", most: int = _KEPT_BYTES
-) -> tuple[int, CapturedPipe, CapturedPipe, str]:
-    """Its exit status, its output and its errors; and why it was stopped, if it was."""
+) -> EndedProgram:
     from governed.sandbox.process import start
 
     output, errors, stopped = CapturedPipe(most), CapturedPipe(_KEPT_BYTES), ""
@@ -50,7 +58,7 @@ async def run_program(
                 await process.wait()
         except* _Flood:
             stopped = f"It was stopped: its output {limits.over('SANDBOX_OUTPUT_BYTES')}."
-    return await process.wait(), output, errors, stopped
+    return EndedProgram(await process.wait(), output, errors, stopped or process.stopped(), process.advice())
 
 
 async def _drain(pipe: asyncio.StreamReader, stream: CapturedPipe) -> None:

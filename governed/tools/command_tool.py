@@ -22,10 +22,15 @@ class _RunCommand(Tool):
         Args:
             argv: The program's name, then each argument.
         """
-        sandbox, withheld = permit_of(ctx).sandbox()
-        status, output, errors, stopped = await run_program(argv, sandbox)
-        note = f"{withheld} {stopped}".strip()
-        return {"exit_status": status, **({"note": note} if note else {}), "stdout": output.text, "stderr": errors.text}
+        from governed.sandbox.toolchains import for_toolchains
+
+        permit = permit_of(ctx)
+        sandbox, withheld = permit.sandbox()
+        ended = await run_program(*for_toolchains(argv, sandbox))
+        permit.advice = ended.advice
+        note = " ".join(filter(None, (withheld, ended.stopped, ended.advice if ended.status else "")))
+        noted = {"note": note} if note else {}
+        return {"exit_status": ended.status, **noted, "stdout": ended.output.text, "stderr": ended.errors.text}
 
     def _check_sandbox(self) -> None:
         """It is the program that is confined, and not `run`."""

@@ -36,6 +36,7 @@ class Permit(Protocol):
     proxy: str | None
     held: dict[object, Held]  # closed when the run ends or pauses
     public_only: bool  # the present URL's host may not resolve to a private address
+    advice: str  # the tool sets this, to tell the developer what its process would need to be granted
 
     def may_read(self, path: str) -> bool:
         """Decide one more resolved path, and take its labels if it is allowed."""

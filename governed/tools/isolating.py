@@ -33,19 +33,19 @@ async def run_isolated(permit: Permit, function: Callable[..., Any], arguments: 
     # The second pickle may name the user's classes, so it is read only once they can be imported.
     request = pickle.dumps((search, modules, function.__module__, function.__qualname__)) + pickle.dumps(arguments)
     command = [sys.executable, "-I", "-B", "-X", "utf8", _SCRIPT]
-    status, output, errors, stopped = await run_program(
-        command, sandbox, input=request, most=limits.SANDBOX_OUTPUT_BYTES
-    )
+    ended = await run_program(command, sandbox, input=request, most=limits.SANDBOX_OUTPUT_BYTES)
+    permit.advice = ended.advice
     try:
-        reply = orjson.loads(output.data)
+        reply = orjson.loads(ended.output.data)
     except orjson.JSONDecodeError:
         reply = None
     if isinstance(reply, dict) and "result" in reply:
         return reply["result"]
     if isinstance(reply, dict) and "error" in reply:
         raise ToolError(f"{reply['error']} {withheld}".strip())
-    last_words = errors.text.strip().rpartition("\n")[2][:500]
-    raise ToolError(stopped or f"The sandboxed function ended with status {status} and no result. {last_words}".strip())
+    last_words = ended.errors.text.strip().rpartition("\n")[2][:500]
+    cause = f"The sandboxed function ended with status {ended.status} and no result."
+    raise ToolError(ended.stopped or f"{cause} {last_words}".strip())
 
 
 def _installed() -> tuple[str, ...]:

@@ -119,7 +119,7 @@ async def test_a_desktop_config_becomes_a_gateway_for_the_official_client(mode, 
         assert (await told("files_read_text_file", path=str(work / "secret.txt"))).startswith("Denied")
         assert (await told("files_list_allowed_directories")).split()[2:] == [str(work / "notes")]
         await told("files_write_file", path=str(work / "notes/b.md"), content="Approved")
-        assert json.loads(await told("all_get-env")).keys() == {"LISTED", "PATH", "TMPDIR"}
+        assert json.loads(await told("all_get-env")).keys() == {"LISTED", "PATH", "TMPDIR", "HOME"}
         assert "Forty-two" in await told("all_trigger-sampling-request", prompt="What?")
         await told("all_trigger-long-running-operation", duration=0.3, steps=3)
         assert (await gateway.call_tool("all_get-tiny-image")).content[1].mime_type == "image/png"

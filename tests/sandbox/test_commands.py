@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from governed import BuildError, Runtime, limits
-from governed.sandbox import kernel, machine
+from governed.sandbox import kernel, machine, toolchains
 from tests.kit import ROOT, cli, entries, web_server, write
 from tests.sandbox.kit import agent, command, files, outcome_of, sh
 
@@ -69,7 +69,9 @@ async def test_only_the_listed_variables_are_inherited(monkeypatch):
     monkeypatch.setenv("TOKEN", "SECRET")
     done = await command(["env"], {"environment": ["LISTED", "UNSET"]})
     seen = dict(line.split("=", 1) for line in done.stdout.splitlines())
-    assert seen.keys() == {"LISTED", "PATH", "TMPDIR"} and seen["LISTED"] == "yes"
+    assert (
+        seen.keys() - toolchains._VARIABLES.keys() == {"LISTED", "PATH", "TMPDIR", "HOME"} and seen["LISTED"] == "yes"
+    )
     assert not os.path.exists(seen["TMPDIR"])
 
 
@@ -80,7 +82,7 @@ async def test_the_parents_environment_cannot_be_read_through_proc():
         assert done.exit_status != 0 and not done.stdout
 
 
-@pytest.mark.parametrize("abi", [None, kernel.LEAST_ABI])
+@pytest.mark.parametrize("abi", [None, kernel.TRUNCATE_ABI])
 async def test_it_can_signal_its_own_children_and_no_other_process(abi, monkeypatch):
     if abi:
         monkeypatch.setattr(machine, "_launcher", replace(machine.launcher(), abi=abi))

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from governed import limits
 from governed.review.diff.changes import Change
 from governed.review.diff.orders import (
     FieldDifference,
@@ -20,6 +21,7 @@ from governed.review.diff.orders import (
     fixed,
     grant,
     limit,
+    limit_with_default,
     members,
     neutral,
 )
@@ -80,6 +82,8 @@ SANDBOX = Record(
     {
         "system": members(),
         "memory_mib": limit,
+        "processes": limit_with_default(limits.SANDBOX_PROCESSES),
+        "scratch_mib": limit_with_default(limits.SANDBOX_SCRATCH_MIB),
         "held_at_start": elsewhere,  # it follows from the denies, which are judged as denies
         "unsafe_unconfined": grant,
     }

@@ -75,6 +75,16 @@ def limit(found: FieldDifference) -> Iterator[Change]:
     yield found.change("widens" if new > old else "narrows")
 
 
+def limit_with_default(default: int) -> Order:
+    """A number: less is narrower, and absent is `default`. To drop one also drops what only a stated one holds."""
+
+    def order(found: FieldDifference) -> Iterator[Change]:
+        is_wider = found.new is None or found.new > (default if found.old is None else found.old)
+        yield found.change("widens" if is_wider else "narrows")
+
+    return order
+
+
 def elsewhere(found: FieldDifference) -> Iterable[Change]:
     """`comparing` and `calls` judge it by what it does to calls."""
     return ()

@@ -118,7 +118,7 @@ async def test_a_cancelled_run_leaves_no_process_and_its_server_saw_only_the_lis
         assert len(processes_with(mark)) >= 2
         handle.cancel()
         assert (await handle).status == "cancelled" and processes_with(mark) == []
-    assert json.loads(outcomes[0].text).keys() - {"LC_CTYPE"} == {"LISTED", "PATH", "TMPDIR"}
+    assert json.loads(outcomes[0].text).keys() - {"LC_CTYPE"} == {"LISTED", "PATH", "TMPDIR", "HOME"}
 
 
 async def test_the_kernel_holds_a_server_to_the_policy_whatever_its_arguments_say():
