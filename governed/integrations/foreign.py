@@ -204,7 +204,10 @@ def _followed(root: Mapping[str, Any], reference: str) -> Schema:
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
-    if isinstance(value, str) and (compiled := _linear(pattern)) and not compiled.search(value):
+    # To RE2, `\w` and its kin are ASCII. The tool's own validator may know every script, and has the last word.
+    if not isinstance(value, str) or (not value.isascii() and re2.search(r"\\[bBdDsSwW]", pattern)):
+        return
+    if (compiled := _linear(pattern)) and not compiled.search(value):
         yield ValidationError(f"it doesn't match {pattern}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 
@@ -24,6 +25,14 @@ def parse_command(text: str) -> tuple[str, ...]:
     if _SHELL.intersection(words):
         raise ValueError("a command is an argument vector, so pipes and redirections have no meaning")
     return words
+
+
+def pattern_for(argv: Sequence[str]) -> str:
+    """A rule to suggest: the program and its subcommand, with any further arguments. Empty if there is none."""
+    words = [argv[0], *(word for word in argv[1:2] if re.fullmatch(r"[a-z][a-z-]*", word))]
+    if not re.fullmatch(r"[\w.+-]+", argv[0]):
+        return ""
+    return " ".join([*words, REST] if len(argv) > len(words) else words)
 
 
 class CommandSet:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from governed.formats.text import quoted
 from governed.policy.approvers import need_of
+from governed.policy.commands import pattern_for
 from governed.policy.facts import CallFacts, PathFact, UrlFact, Value
 from governed.policy.layer import Layer
 from governed.policy.paths import Location, Workspace
@@ -129,6 +130,9 @@ def decide_path(rules: Rules, workspace: Workspace, path: PathFact) -> Decision:
             continue
         if (pattern := grants.match(location)) is None:
             reason = f"{subject} isn't granted. {_offer(access, grants.patterns)}"
+            if shown.startswith("/") and grants.match(workspace.locate(workspace.root + shown, folded=False)):
+                meant = f"A path in the workspace has no `/` in front: did you mean {quoted(shown[1:])}?"
+                return Decision(DENY, f"filesystem.{access}", f"{reason} {meant}", layer)
             return Decision(DENY, f"filesystem.{access}", reason, layer, wanted=shown)
         decision = decision or Decision(ALLOW, f"filesystem.{access} {pattern}", f"{subject} is granted.", layer)
     if decision is None:
@@ -198,7 +202,7 @@ def _decide_command(rules: Rules, command: Value) -> Decision:
             continue
         if not (patterns := matched & layer.commands.texts):
             reason = f"That command isn't granted. {_offer('run', layer.commands.patterns)}"
-            return Decision(DENY, "commands", reason, layer)
+            return Decision(DENY, "commands", reason, layer, wanted=pattern_for(str(command.data).split("\0")))
         decision = decision or Decision(ALLOW, f"commands {min(patterns)}", "That command is granted.", layer)
     return decision or Decision(DENY, "commands", f"That command isn't granted. {_offer('run', ())}")
 

@@ -211,8 +211,9 @@ class FunctionTool(Tool, Generic[P, R]):
                 f"@tool has no option `{min(unknown)}`", f"It has: {', '.join(ToolOptions.__annotations__)}."
             )
         self.run = function
-        self.name = getattr(function, "__name__", "")
-        self.__doc__ = function.__doc__
+        named = function.func if isinstance(function, partial) and not hasattr(function, "__name__") else function
+        self.name = getattr(named, "__name__", "")
+        self.__doc__ = named.__doc__
         if options.get("children"):
             self.timeout = None  # a child is bounded by its budget
         vars(self).update(options)
@@ -235,7 +236,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def _signature(self) -> Signature:
         if self._unbound:
             raise BuildError(f"tool {self.name} is a method", "Take it from an instance, not from the class.")
-        return Signature(self.run, self.name, self.run.__doc__, vars(self).pop("_scope", {}))
+        return Signature(self.run, self.name, self.__doc__, vars(self).pop("_scope", {}))
 
 
 @overload

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from governed.tools.declaring import tool
 from governed.tools.markers import EditPath, ReadPath, WritePath
 from governed.tools.opening import READ_BYTES, entries_of, explained, make_folder, open_file, shown
 
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")  # how Python keeps such bytes
+_UNUSABLE_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_MATCHES = 200
 _LARGEST_FILE = 16 * limits.MIB  # to edit or search
 
@@ -57,6 +60,9 @@ def edit_file(ctx: Context, path: EditPath, old: str, new: str) -> str:
         encoding = _exact_encoding(data)
         errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
         text = data.decode(encoding, errors)
+        if _NOT_UTF8.search(text) and not (old + new).isascii():
+            cause = f"{shown(ctx, path)} isn't UTF-8, so text that isn't ASCII would mix two encodings in it"
+            raise ToolError(f"{cause}. It is unchanged.")
         if "\r\n" in text and "\r" not in old + new:
             old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
         if (count := text.count(old) if old else 0) != 1:
@@ -74,6 +80,8 @@ def list_directory(ctx: Context, path: ReadPath) -> str:
     with explained(ctx, path):
         entries = entries_of(path)
     names = [inert(name) + "/" * is_folder for name, is_folder, _ in entries if permit.may_read(str(path / name))]
+    if unusable := sum(bool(_UNUSABLE_NAME.search(name)) for name, _, _ in entries):
+        names.append(_left_out(unusable))
     return "\n".join(names) or "The folder holds nothing that may be read."
 
 
@@ -81,8 +89,9 @@ def list_directory(ctx: Context, path: ReadPath) -> str:
 def search_files(ctx: Context, path: ReadPath, text: str) -> str:
     """Find the lines that hold some text, in any letter case, in a file or in all files beneath a folder."""
     wanted, matches, skipped = text.casefold(), [], 0
+    unusable: list[str] = []
     with explained(ctx, path):
-        for file_path in _files_beneath(ctx, path):
+        for file_path in _files_beneath(ctx, path, unusable):
             try:
                 with open_file(file_path, os.O_RDONLY) as file:
                     data = file.read(_LARGEST_FILE + 1)
@@ -96,6 +105,7 @@ def search_files(ctx: Context, path: ReadPath, text: str) -> str:
                     if len(matches) == _MOST_MATCHES:
                         return "\n".join([*matches, f"[stopped after {_MOST_MATCHES} matches]"])
     notes = [f"[{skipped} files were unreadable, or too large to search to their end]"] if skipped else []
+    notes += [_left_out(len(unusable))] if unusable else []
     return "\n".join((matches or ["No matches."]) + notes)
 
 
@@ -120,7 +130,11 @@ def _make_parents(path: Path) -> None:
             make_folder(parent)
 
 
-def _files_beneath(ctx: Context, top: Path) -> Iterator[Path]:
+def _left_out(count: int) -> str:
+    return f"[{count} left out, for a name that isn't UTF-8 or holds a control character]"
+
+
+def _files_beneath(ctx: Context, top: Path, unusable: list[str]) -> Iterator[Path]:
     """Links aren't followed, and a folder that may not be read isn't entered."""
     permit, pending = permit_of(ctx), [top]
     if top.is_file():
@@ -134,7 +148,9 @@ def _files_beneath(ctx: Context, top: Path) -> Iterator[Path]:
                 raise
             continue
         for name, is_folder, is_link in entries:
-            if not is_link and permit.may_read(str(folder / name)):
+            if _UNUSABLE_NAME.search(name):
+                unusable.append(name)
+            elif not is_link and permit.may_read(str(folder / name)):
                 if is_folder:
                     pending.append(folder / name)
                 else:

@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Annotated, Any, NotRequired, cast, get_args, get_origin, get_type_hints
 
@@ -18,6 +19,7 @@ from governed.tools import schema
 from governed.tools.context import Context
 from governed.tools.docstrings import parse_docstring
 from governed.tools.marks import check_nothing_is_hidden, is_strict, marks_in
+from governed.tools.typed_dicts import for_pydantic
 
 
 class InvalidArguments(Exception):
@@ -32,7 +34,9 @@ class Signature:
     def __init__(self, function: Callable[..., Any], name: str, docstring: str | None, scope: Mapping[str, Any] = {}):
         from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 
-        parameters = inspect.signature(function).parameters
+        # What a `partial` has bound is the application's, and the model may neither see nor replace it.
+        bound = function.keywords if isinstance(function, partial) else {}
+        parameters = {key: each for key, each in inspect.signature(function).parameters.items() if key not in bound}
         self.description, described = parse_docstring(docstring, parameters)
         self.context_parameter: str | None = None
         hints, fields = hints_of(function, f"tool {name}", scope), {}
@@ -44,7 +48,7 @@ class Signature:
             if is_context(hints[key]):
                 self.context_parameter = key
             else:
-                fields[key] = _field(hints[key], parameter.default)
+                fields[key] = _field(for_pydantic(hints[key]), parameter.default)
         arguments = cast(Any, TypedDict)("Arguments", fields)
         arguments.__pydantic_config__ = ConfigDict(allow_inf_nan=False)
         try:
@@ -89,6 +93,7 @@ def is_context(hint: object) -> bool:
 
 
 def hints_of(function: Callable[..., Any], what: str, scope: Mapping[str, Any] = {}) -> dict[str, Any]:
+    function = function.func if isinstance(function, partial) else function
     target = function if inspect.isroutine(function) else type(function).__call__
     try:
         return get_type_hints(target, localns=dict(scope), include_extras=True)

@@ -126,3 +126,13 @@ async def test_an_agent_file_names_a_library_that_no_tool_may_write():
     write({"agent.yaml": f"version: 1\nname: a\npolicy: {{filesystem: {{write: '**'}}}}\n{library}"})
     async with Runtime() as runtime, runtime.guard(Agent.load("agent.yaml")) as guard:
         assert (await guard.call("write_file", {"path": "skills/review/SKILL.md", "content": ""})).rule == "protected"
+
+
+async def test_claude_codes_names_for_tools_stand_for_ours():
+    front = "description: Review\nallowed-tools: Read, Grep, Bash(git diff:*), Write(./docs/**), TodoWrite"
+    write({"skills/review/SKILL.md": f"---\n{front}\n---\nReview it."})
+    library = SkillLibrary("skills", tools=["read_file", "search_files", "write_file", "run_command"])
+    agent = Agent("a", skills=[library], policy={"commands": ["git **"]}, sandbox={"unsafe_unconfined": True})
+    assert agent.manifest().to_dict()["skills"]["review"]["tools"] == ["read_file", "run_command", "search_files"]
+    async with Runtime() as runtime, runtime.guard(agent, skill="review") as guard:
+        assert (await guard.call("run_command", {"argv": ["git", "push"]})).verdict == "deny"

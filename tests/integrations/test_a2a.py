@@ -116,6 +116,12 @@ async def test_a_typed_agent_takes_and_gives_data_and_rejects_what_does_not_fit(
     async with ours(agent) as (_, url), official_client(url, "ana", streaming=False) as client:
         done = await send(client, types.SendMessageRequest(message=new_data_message([1, 2], role=Role.ROLE_USER)))
         refused = await send(client, request("one and two"))
+        rounded = await send(
+            client, types.SendMessageRequest(message=new_data_message([2**53 + 1], role=Role.ROLE_USER))
+        )
+        exact = await send(client, request(f"[{2**53}, 1]"))
+    assert rounded[-1].task.status.state == TaskState.TASK_STATE_REJECTED
+    assert exact[-1].task.artifacts[0].parts[0].text == f'{{"sum": {2**53 + 1}}}'
     assert get_data_parts(done[-1].task.artifacts[0].parts) == [{"sum": 3}]
     assert refused[-1].task.status.state == TaskState.TASK_STATE_REJECTED
 

@@ -39,5 +39,8 @@ def decision_on(rules, *, principal=None, typed="", before=None, **arguments):
     facts = msgspec.structs.replace(facts, **before or {})
     decision = decide(rules, facts)
     record = msgspec.json.decode(msgspec.json.encode(facts.record(b"salt")), type=FactsRecord)
-    assert decide(rules, CallFacts.from_record(record, workspace)) == decision
+    again = decide(rules, CallFacts.from_record(record, workspace))
+    if decision.rule == "commands":  # the advice names the program, which the record seals
+        again = msgspec.structs.replace(again, wanted=decision.wanted)
+    assert again == decision
     return decision

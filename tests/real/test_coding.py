@@ -100,7 +100,7 @@ async def test_an_agent_mends_tests_and_commits_with_only_the_grants_that_denial
         assert "src/prices.py" in await coder.run("git", "status")
         assert "+    return sum(prices)" in await coder.run("git", "diff")
         assert "fixture.pem" in await coder.run("git", "show", "HEAD")
-        assert "1 passed in" in await coder.run(".venv/bin/pytest", "-q")
+        assert "1 passed in" in await coder.run("sh", "-c", ".venv/bin/pytest -q")
         assert "1 passed in" in await coder.run("uv", "run", "--offline", "pytest", "-q")
         assert "pass 1" in await coder.run("npm", "test")
         with web_server(lambda _: (200, {}, "fetched")) as server:
@@ -109,7 +109,6 @@ async def test_an_agent_mends_tests_and_commits_with_only_the_grants_that_denial
             assert await coder.run("node", "-e", script) == "fetched\n"
         await coder.run("git", "commit", "--message", "Add the prices up", "src/prices.py")
         for closed in ("echo > .git/hooks/pre-commit", "echo >> .git/config", "cat tests/fixture.pem", "cat .env"):
-            coder.policy["commands"].append("sh -c *")
             assert (await coder.call("run_command", argv=["sh", "-c", closed])).output["exit_status"] != 0
     assert git("log", "-1", "--format=%an: %s", "--name-only").split("\n\n") == [
         "Agent: Add the prices up",

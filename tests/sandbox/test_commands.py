@@ -140,7 +140,7 @@ async def test_many_commands_run_at_once_and_leave_no_descriptor_open():
 async def test_where_the_machine_cannot_confine_it_nothing_starts_without_the_opt_out(lack, monkeypatch):
     monkeypatch.setattr(machine, "_launcher", None)
     if lack == "landlock":
-        monkeypatch.setattr(kernel, "landlock_abi", lambda: 2)
+        monkeypatch.setattr(kernel, "landlock_abi", lambda: 0)
     else:
         monkeypatch.setattr(machine, "sys", type("sys", (), {"platform": "darwin"}))
     outcome = await outcome_of(["sh", "-c", ": > ran"], files(write=["**"]))

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from governed.review.diff import diff
+from governed.review import compare
 from tests.kit import write
 from tests.sandbox.kit import agent, files, outcome_of, sh
 
@@ -46,7 +46,7 @@ async def test_no_one_file_grows_past_the_limit():
 @pytest.mark.parametrize("key", ["processes", "scratch_mib"])
 def test_a_higher_limit_widens(key, old, new, widens):
     manifests = [agent(sandbox={key: each} if each else {}).manifest() for each in (old, new)]
-    assert any(change.effect == "widens" for change in diff(*manifests).changes) == widens
+    assert any(change.effect == "widens" for change in compare(*manifests).changes) == widens
 
 
 async def test_shared_memory_is_private_to_one_sandbox():

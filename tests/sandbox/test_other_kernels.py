@@ -35,7 +35,7 @@ async def test_an_older_landlock_holds_the_same_policy(abi, monkeypatch):
     monkeypatch.setattr(process, "launcher", lambda: older)
     write({"notes/a": "kept", "out/b": "cut", "secret": "hidden"})
     policy, python = files(["notes/**", "out/**"], ["out/**"]), {"system": [sys.prefix, sys.base_prefix]}
-    done = await command([sys.executable, "-c", TRUNCATING], policy | {"commands": ["**"]}, sandbox=python)
+    done = await command(["sh", "-c", '"$0" -c "$1"', sys.executable, TRUNCATING], policy, sandbox=python)
     assert done.stdout.split() == ["refused"] * 3, done.stderr
     assert (Path("notes/a").read_text(), Path("out/b").read_text()) == ("kept", "c")
     assert (await sh("mkdir out/d; mv out/b out/d; cat notes/a out/d/b secret", policy)).stdout == "keptc"
@@ -53,7 +53,7 @@ async def main():
         agent = Agent("a", tools=["run_command"], policy={"commands": ["sh **"], **policy})
         async with Runtime() as runtime, runtime.guard(agent) as guard:
             script = "cat notes/a notes/.env secret > out/b; chmod 0 secret; cat out/b"
-            print((await guard.call("run_command", {"argv": ["sh", "-c", script]})).text)
+            print((await guard.call("run_command", {"argv": ["sh", "-c", script]})).text.splitlines()[0])
 
 asyncio.run(main())
 """

@@ -1,3 +1,5 @@
+import typing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -137,3 +139,35 @@ async def test_a_tool_chosen_at_run_time_is_neither_offered_nor_allowed_to_other
     script = [ToolCall("shout", {"text": "hi"}), lambda r: f"{[each.name for each in r.tools]} {r.messages[-1].text}"]
     agent = Agent("a", model=ScriptedModel(script), tools=ToolSet(Shout()).when(lambda ctx, _: ctx.deps == "admin"))
     assert (await governed.run(agent, "go", deps=deps)).output.startswith(expected)
+
+
+async def look_up(database: dict, key: str, *, token: str) -> str:
+    """Look a key up."""
+    return f"{database[key]} {token}"
+
+
+async def test_a_partial_is_a_tool_whose_bound_arguments_the_model_cannot_see_or_replace():
+    bound = tool(partial(look_up, {"a": "found"}, token="mine"))
+    assert (bound.name, bound._schema.description) == ("look_up", "Look a key up.")
+    assert "mine" not in str(bound._schema.parameters)
+    assert (await call(bound, {"key": "a"})).output == "found mine"
+    assert (await call(bound, {"key": "a", "token": "theirs"})).rule == "arguments"
+
+
+class Place(typing.TypedDict, total=False):
+    path: typing.Required[ReadPath]
+    note: str
+
+
+class Outline(typing.TypedDict):
+    parts: list["Outline"]
+
+
+async def test_the_standard_typed_dict_works_at_any_depth():
+    @tool
+    def visit(places: dict[str, list[Place]] | None, outline: Outline) -> str:
+        return places["a"][0]["path"].name
+
+    for path, status in (("notes/a", "ok"), (".env", "not_run")):
+        sent = {"places": {"a": [{"path": path}]}, "outline": {"parts": [{"parts": []}]}}
+        assert (await call(visit, sent, policy={"filesystem": {"read": ["notes/**"]}})).status == status

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,23 @@ async def test_a_link_that_appears_after_the_decision_is_not_followed(swapped, t
     async with Runtime() as runtime, runtime.guard(Agent("a", tools=[tool], policy=POLICY)) as guard:
         outcome = await guard.call(tool, {"path": "out/sub/a", **more})
     assert (outcome.verdict, outcome.status, Path("private/a").read_text()) == ("allow", "error", "secret")
+
+
+async def test_an_edit_never_puts_two_encodings_in_one_file():
+    Path("out").mkdir()
+    Path("out/a").write_bytes(before := "café one".encode("cp1252"))
+    assert "isn't UTF-8" in (await use("edit_file", path="out/a", old="one", new="thé")).text
+    assert Path("out/a").read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+@pytest.mark.parametrize(("tool", "arguments"), [("list_directory", {}), ("search_files", {"text": "x"})])
+async def test_a_name_that_is_not_utf8_is_said_to_be_left_out(tool, arguments):
+    write({"out/a": "x"})
+    Path(os.fsdecode(b"out/caf\xe9")).write_text("x")
+    assert "[1 left out, for a name that isn't UTF-8" in (await use(tool, path="out", **arguments)).output
+
+
+async def test_a_path_with_a_slash_in_front_is_pointed_to_the_granted_one():
+    outcome = await call("read_file", {"path": "/notes/a.md"}, policy={"filesystem": {"read": ["notes/**"]}})
+    assert outcome.verdict == "deny" and 'did you mean "notes/a.md"?' in outcome.text and "add" not in outcome.advice

@@ -10,8 +10,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from governed.agent.compile.inputs import Policies
+from governed.agent.compile.inputs import Policies, policies_of
 from governed.agent.loop.model_loop import ModelLoop
+from governed.agent.skills.allowed_tools import allowed_by
 from governed.agent.skills.skill import Skill
 from governed.agent.skills.skill_files import SkillDocument, SkillFolder, SkillLoader
 from governed.errors import BuildError, ToolError, suggest
@@ -72,7 +73,12 @@ class _LoadedSkill(Skill):
     def __init__(self, name: str, description: str, loader: SkillLoader, tools: ToolSet, policy: Policies) -> None:
         document = loader.load(name)
         reader = _ResourceReader(document.resources)
-        allowed = [each for each in tools if document.allowed_tools is None or each.name in document.allowed_tools]
+        allowed = list(tools)
+        if document.allowed_tools is not None:
+            wanted = allowed_by(document.allowed_tools)
+            allowed = [each for each in allowed if each.name in wanted.names]
+            if wanted.commands and any(each.name == "run_command" for each in allowed):
+                policy = [*policies_of(policy), {"commands": wanted.commands}]
         instructions = [document.instructions, _listing(document)]
         own = [reader] if document.resources else []
         super().__init__(name, description=description, instructions=instructions, tools=allowed + own, policy=policy)

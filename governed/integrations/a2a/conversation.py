@@ -20,6 +20,7 @@ from a2a.utils.errors import A2AError
 from governed.errors import ToolError
 from governed.formats.text import quoted
 from governed.guard.signals import Unanswered
+from governed.integrations.a2a.numbers import with_inexact_named
 from governed.integrations.endpoint import Endpoint, TurnedAway, cause_of
 
 _UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
@@ -155,7 +156,7 @@ def _text(parts: Iterable[Part]) -> str:
 
 def _described(part: Part) -> str:
     if part.HasField("data"):
-        return json.dumps(get_data_parts([part])[0], ensure_ascii=False)
+        return json.dumps(with_inexact_named(get_data_parts([part])[0]), ensure_ascii=False)
     return f"[a file, which isn't shown: {part.filename} {part.media_type} {part.url or f'{len(part.raw):,} bytes'}]"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import aclosing
 from typing import Any
 
@@ -15,6 +16,7 @@ from governed.agent import Result
 from governed.agent.definition import compiled
 from governed.agent.run_events import Ended, TextDelta
 from governed.errors import InputError, RefusedError
+from governed.integrations.a2a.numbers import has_inexact
 from governed.integrations.web.service import Service, reason_of
 from governed.policy.principal import Principal
 
@@ -70,6 +72,8 @@ class TaskExecutor(AgentExecutor):
     def _input(self, context: RequestContext, message: Message) -> Any:
         typed, data = compiled(self._service.agent).input, get_data_parts(message.parts)
         if typed.schema is not None and len(data) == len(message.parts) == 1:
+            if has_inexact(data[0]):
+                raise InputError("a number past 2^53 is rounded in a data part; send the JSON as a text part")
             return data[0]
         if not all(part.HasField("text") for part in message.parts):
             raise InputError(f"this agent takes text{'' if typed.schema is None else ', or one data part'}")
@@ -78,6 +82,7 @@ class TaskExecutor(AgentExecutor):
     async def _report(self, result: Result[Any], task: TaskUpdater) -> None:
         if result.status == "completed":
             output = self._service.output(result)
+            output = json.dumps(output, ensure_ascii=False) if has_inexact(output) else output
             part = new_text_part(output) if isinstance(output, str) else new_data_part(output)
             await task.add_artifact([part], _ANSWER, last_chunk=True)  # in place of the text that was streamed
             return await task.complete()
