@@ -30,6 +30,8 @@ MCP_LIST_ITEMS = 10_000
 COMPARISON_STEPS = 5_000_000
 PLAN_STATES = 200_000
 APPROVERS = 20
+APPROVAL_SECONDS = 72 * 3_600  # for which an approval stays good after its last answer
+KEPT_SECONDS = 7 * 86_400  # for which the state keeps an approval or a served result that has ended
 
 
 def over(name: str) -> str:

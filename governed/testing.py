@@ -13,7 +13,7 @@ from governed.guard import Outcome
 from governed.guard.validation import parse_arguments
 from governed.ledger import Ledger
 from governed.models import ScriptedModel, ToolCall
-from governed.runtime.approvals.broker import Approver
+from governed.runtime.approvals.run_approvals import Approver
 from governed.runtime.runtime import RunOptions, Runtime
 from governed.tools.signature import InvalidArguments
 

@@ -45,3 +45,4 @@ def init(folder: Path) -> None:
     say('  governed run agent.yaml "What do the notes say?"')
     say(f"  governed ledger verify .governed/ledger --key {KEY}.pub")
     say("  governed manifest verify agent.yaml --manifest manifest.json")
+    say("  governed serve agent.yaml --carry-over")

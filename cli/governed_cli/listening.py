@@ -6,6 +6,7 @@ import asyncio
 import logging
 import secrets
 import signal
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from governed.integrations.extras import needing
 from governed_cli.agents import Command, agent_argument, load_agent, workspace_option
 from governed_cli.output import note
 from governed_cli.running import open_runtime, storage_options
+from governed_cli.signing_in import oidc_from, oidc_options, trial_principals
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -35,6 +37,7 @@ def serving_options(command: Command) -> Command:
         click.option("--per-minute", type=click.IntRange(1), help="Requests for each principal. Default: 600."),
         click.option("--allow-origin", multiple=True, metavar="URL", help="Another site whose pages may call."),
         click.option("--allow-host", multiple=True, metavar="NAME", help="A name that clients use for this server."),
+        oidc_options,
         click.option("--principals", metavar="FILE", help="Who may call. Without it, tokens are made and shown."),
         click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True),
         click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
@@ -44,9 +47,15 @@ def serving_options(command: Command) -> Command:
 
 
 def serve_agent(
-    create_app: Callable[[Agent[Any, Any], Runtime, Access], ASGIApp], agent: str, profile: str | None, **options: Any
+    create_app: Callable[[Agent[Any, Any], Runtime, Access], ASGIApp],
+    agent: str,
+    profile: str | None,
+    has_page: bool = False,
+    **options: Any,
 ) -> None:
     loaded, listening = load_agent(agent, profile), Listening(options)
+    if has_page and not options["public_url"]:
+        options["public_url"] = listening.url()
     runtime = open_runtime(attended=False, **options)
     listening.serve(loaded, runtime, lambda access: create_app(loaded, runtime, access))
 
@@ -56,28 +65,39 @@ class Listening:
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._host, self._port, self._file = (options.pop(name) for name in ("host", "port", "principals"))
+        self._oidc = oidc_from(options)
+        self._listener: tuple[socket.socket, str] | None = None
         self._limits = {"hosts": options.pop("allow_host"), "origins": options.pop("allow_origin")}
         if per_minute := options.pop("per_minute"):
             self._limits["per_minute"] = per_minute
 
+    def url(self) -> str:
+        return self._listen()[1]
+
+    def _listen(self) -> tuple[socket.socket, str]:
+        with needing("server", "Serving over HTTP"):
+            from governed.integrations.web.hosting import listen
+
+        self._listener = self._listener or listen(self._host, self._port)
+        return self._listener
+
     def serve(
         self, agent: Agent[Any, Any], runtime: Runtime, create: Callable[[Access], ASGIApp], path: str = "/"
     ) -> None:
-        from governed import Principal
         from governed.integrations.web.access import Access, read_principals
         from governed.runtime.runtime import engine_of
 
         with needing("server", "Serving over HTTP"):
-            from governed.integrations.web.hosting import listen, server_for
+            from governed.integrations.web.hosting import server_for
 
         if self._file:
             tokens = read_principals(self._file)
             engine_of(runtime).workspaces.protect(self._file)
         else:
-            made = Principal("user"), Principal("approver", {"approver": True})
+            made = [] if self._oidc else trial_principals(agent)
             tokens = {secrets.token_hex(24): principal for principal in made}
-        server = server_for(create(Access(tokens=tokens, **self._limits)))
-        listener, url = listen(self._host, self._port)
+        server = server_for(create(Access(tokens=tokens, oidc=self._oidc, **self._limits)))
+        listener, url = self._listen()
         for token, principal in () if self._file else tokens.items():
             note(f"Token of {principal.id}: {token}")
         note(f"Serving {agent.name} at {url}{path}")

@@ -6,7 +6,7 @@ import asyncio
 import json
 import shlex
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
@@ -28,6 +28,15 @@ if TYPE_CHECKING:
     from governed.guard import ApprovalRequest
 
 
+notify_option = click.option(
+    "--notify",
+    metavar="URL",
+    multiple=True,
+    envvar="GOVERNED_NOTIFY",
+    help="A webhook, or slack:URL, to tell of each call that waits or expires.",
+)
+
+
 def runtime_options(command: Command) -> Command:
     """For `open_runtime`, and `as_json`."""
     return storage_options(json_option(command))
@@ -36,6 +45,9 @@ def runtime_options(command: Command) -> Command:
 def storage_options(command: Command) -> Command:
     """For `open_runtime`."""
     for option in (
+        click.option("--public-url", metavar="URL", help="Of the approver's page, for the link in each notice."),
+        notify_option,
+        click.option("--carry-over", is_flag=True, help="Let paused runs go on under the current manifest."),
         click.option("--keep-journal", is_flag=True, help="Keep the finished run's journal, for `replay`."),
         click.option("--manifest", metavar="FILE", help="Refuse to run under any other hash."),
         state_option,
@@ -58,6 +70,9 @@ def open_runtime(
     workspace: str = ".",
     attended: bool = True,
     sync: Literal["always", "os"] = "always",
+    carry_over: bool = False,
+    notify: Sequence[str] = (),
+    public_url: str | None = None,
 ) -> Runtime:
     from governed import Ledger, Runtime
     from governed.runtime.approvals.terminal import ask_on_terminal
@@ -69,6 +84,9 @@ def open_runtime(
         manifests=[manifest] if manifest else None,
         approver=ask_on_terminal if attended and sys.stdin.isatty() and sys.stderr.isatty() else None,
         keep_journals=keep_journal,
+        carry_over=carry_over,
+        notify=notify,
+        public_url=public_url,
     )
 
 
@@ -112,7 +130,9 @@ def _explain_end(result: Result[Any]) -> int:
         for request in result.approvals:
             note(f"  {_how_to_approve(request)}")
         agent = shlex.quote(click.get_current_context().params["agent"])
-        repeated = _as_given("profile", "state", "ledger", "key", "payload_key", "manifest", "keep_journal")
+        repeated = _as_given(
+            "profile", "state", "ledger", "key", "payload_key", "manifest", "keep_journal", "carry_over"
+        )
         note(f"  governed resume {agent} {result.run_id}{repeated}")
         return INCOMPLETE
     advice = result.error.advice if isinstance(result.error, GovernedError) else ""
@@ -121,10 +141,18 @@ def _explain_end(result: Result[Any]) -> int:
 
 
 def _how_to_approve(request: ApprovalRequest) -> str:
-    if request.required and not request.keys:
+    if (
+        request.requester
+        and any(need.confirm for need in request.needs)
+        and request.requester not in request.approved_by
+    ):
+        return f"{request.requester} must confirm {request.call}: resume on a terminal, or use the approver's page."
+    needs_proof = bool(request.required) or sum(need.count for need in request.needs if not need.confirm) > 1
+    if needs_proof and not request.keys:
         return f"The policy lists no approvals.keys, so {request.call} takes `runtime.approve` with a Principal."
-    approver = "--key FILE" if request.required else "--by NAME"
-    return f"governed approvals approve {shlex.quote(request.call)} {approver}{_as_given('state')}"
+    approver = "--key FILE" if needs_proof else "--by NAME"
+    tenant = f" --tenant {shlex.quote(request.tenant)}" if request.tenant else ""
+    return f"governed approvals approve {shlex.quote(request.call)} {approver}{tenant}{_as_given('state')}"
 
 
 def _as_given(*names: str) -> str:

@@ -15,4 +15,4 @@ def serve(**options: Any) -> None:
     """Offer an agent over HTTP, with a page for approvers at /, and its schema at /openapi.json."""
     from governed.integrations.server import create_app
 
-    serve_agent(create_app, **options)
+    serve_agent(create_app, has_page=True, **options)

@@ -13,6 +13,7 @@ import click
 from governed_cli.agents import load_agent, state_option, workspace_option
 from governed_cli.ledgers import LEDGER, signing_key, signing_key_option
 from governed_cli.output import note
+from governed_cli.running import notify_option
 
 
 @click.command()
@@ -30,6 +31,8 @@ from governed_cli.output import note
 @click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Runs at once.")
 @click.option("--batch", type=click.IntRange(1), default=1, show_default=True, help="Effects in one activity.")
 @click.option("--keep-journal", is_flag=True, help="Keep finished runs' journals, for `replay`.")
+@notify_option
+@click.option("--public-url", metavar="URL", help="Of the approver's page, for the link in each notice.")
 def worker(
     agents: tuple[str, ...],
     temporal: str,
@@ -45,6 +48,8 @@ def worker(
     concurrency: int,
     batch: int,
     keep_journal: bool,
+    notify: tuple[str, ...],
+    public_url: str | None,
 ) -> None:
     """Carry runs of these agents for a cluster, whose state is in PostgreSQL.
 
@@ -62,6 +67,8 @@ def worker(
         manifests=manifests or None,
         concurrency=concurrency,
         keep_journals=keep_journal,
+        notify=notify,
+        public_url=public_url,
     )
     services = import_object(deps, Path.cwd()) if deps else None
     working = Worker(runtime, loaded, temporal=temporal, name=name, deps=services, batch=batch)

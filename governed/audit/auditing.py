@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from governed.audit.approval_checks import ApprovalBook
 from governed.audit.attempts import Attempts
 from governed.audit.call_checks import check_approval, check_decision, check_outcome
 from governed.audit.entry_stream import MALFORMED, STARTS, Placed, StoredManifests, joined
@@ -18,7 +19,9 @@ from governed.ledger.checkpoints import Keys, PathName
 from governed.ledger.entry import root_of
 from governed.ledger.findings import Status, describe_adoption, worst
 from governed.ledger.records import (
+    ApprovalAsked,
     ApprovalDecided,
+    ApprovalMoved,
     LedgerAdopted,
     LedgerCreated,
     LedgerKeyed,
@@ -103,6 +106,7 @@ class Auditor:
         self._attempts = Attempts(ledgers)
         self._runs = RecordedRuns(self.manifests, self._attempts.forget)
         self._first_used: dict[str, Placed] = {}  # by the manifest of a root run
+        self._approvals = ApprovalBook()
         self._notes_seen: set[str] = set()
         self._unknown: set[str] = set()  # runs that can't be followed, each of which is reported once
         starts = {(each.origin, each.first + each.entries) for each in ledgers}
@@ -111,7 +115,10 @@ class Auditor:
     def run(
         self, trust: PathName | None = None, reviewed: Sequence[PathName] = (), observe: Observer | None = None
     ) -> Audit:
-        """`observe` is told of each entry, its run, and its mark: "recomputed", "attested", "differs" or nothing."""
+        """`observe` is told of each entry, its run, and its mark: "recomputed", "attested", "differs" or nothing.
+
+        An approval's step that came before has the mark "repeated".
+        """
         if reviewed and trust is None:
             raise InputError("reviewed manifests count only under a trust file", "Name one: `--trust FILE`.")
         reviews = None if trust is None else Reviewed(trust, reviewed)
@@ -166,6 +173,10 @@ class Auditor:
             case RunFinished():
                 if self._run_of(record.run):
                     self._runs.end(record)
+            case ApprovalAsked() | ApprovalDecided() | ApprovalMoved() if record.approval:
+                if not self._approvals.note(record, self._runs.trees.get(root_of(record.run))):
+                    return "repeated"
+                self.result.approvals += isinstance(record, ApprovalDecided)
             case ToolDecided() | ToolEnded() | ApprovalDecided() | ModelCalled():
                 if run := self._run_of(record.run):
                     return self._check_in_run(placed, record, run)
@@ -201,6 +212,7 @@ class Auditor:
         match record:
             case ToolEnded():
                 check_outcome(record, tree)
+                self._approvals.note_outcome(record)
                 self._attempts.note_outcome(record)
             case ModelCalled():
                 if all(model.endpoint != record.endpoint for model in run.rulebook.spec.models):
@@ -209,7 +221,7 @@ class Auditor:
                 self.result.approvals += 1
                 check_approval(record, run, tree, self._notes_seen)
             case ToolDecided():
-                mark = check_decision(placed, record, run, tree)
+                mark = check_decision(placed, record, run, tree, self._approvals)
                 self._attempts.note_decision(record)
                 self.result.recomputed += mark == "recomputed"
                 self.result.attested += mark == "attested"

@@ -6,11 +6,10 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
+from governed.audit.approval_checks import ApprovalBook, signed_statement
 from governed.audit.entry_stream import Placed
 from governed.audit.queries import recorded_arguments
 from governed.audit.recorded_runs import Fault, RecordedCall, RecordedRun, RecordedTree
-from governed.errors import InputError
-from governed.formats.notes import Note, VerifierKey
 from governed.ledger.entry import root_of
 from governed.ledger.records import (
     ApprovalDecided,
@@ -21,7 +20,6 @@ from governed.policy.arguments import added
 from governed.policy.decide import Decision, decide, decide_connection, not_granted
 from governed.policy.facts import CallFacts
 from governed.policy.layer import approver_keys, required_attributes
-from governed.policy.policy_spec import ApproverKey
 from governed.policy.rules import Rules
 
 _ZERO = Decimal(0)
@@ -30,7 +28,9 @@ _POLICY_STAGE = 4  # the first that can give another verdict than a denial
 _OWN_RULES = ("budget.", "limits.", "error", "unavailable")
 
 
-def check_decision(placed: Placed, record: ToolDecided, run: RecordedRun, tree: RecordedTree) -> str:
+def check_decision(
+    placed: Placed, record: ToolDecided, run: RecordedRun, tree: RecordedTree, approvals: ApprovalBook
+) -> str:
     """Returns "recomputed", or "attested" if some of it rests on the guard's word. Raises `Fault`."""
     rules = run.rulebook.rules(record.skill, record.tool, run.inherited)
     recorded = CallFacts.from_record(record.facts, run.workspace)
@@ -55,6 +55,8 @@ def check_decision(placed: Placed, record: ToolDecided, run: RecordedRun, tree: 
         raise Fault("approval", f"the call {record.call} relies on an approval that is missing or used up")
     if recorded.approved and call.shown != recorded_arguments(record):
         raise Fault("approval", f"the call {record.call} has other arguments than those that were approved")
+    if recorded.approved:
+        approvals.check_use(record, decide(rules, facts), rules, run)
     _compare(record, rules, facts)
     for name in ("calls", "totals", "labels"):
         if getattr(recorded, name) != getattr(facts, name):
@@ -68,6 +70,7 @@ def check_decision(placed: Placed, record: ToolDecided, run: RecordedRun, tree: 
 
 
 def check_approval(record: ApprovalDecided, run: RecordedRun, tree: RecordedTree, notes_seen: set[str]) -> None:
+    """For an answer of version 1, which its run recorded as it used it."""
     call = tree.calls.get(record.call)
     if call is None or call.rules is None or call.asked != record.arguments_digest:
         raise Fault("approval", f"the call {record.call} has an answer with no open question, or a second answer")
@@ -80,7 +83,7 @@ def check_approval(record: ApprovalDecided, run: RecordedRun, tree: RecordedTree
     if record.authenticated_by not in ("principal", "key") and required_attributes(call.rules.layers):
         raise Fault("approval", f"the policy needs an authenticated approver, and {record.approver} wasn't")
     if record.authenticated_by == "key":
-        statement = _signed_statement(record, approver_keys(call.rules.layers))
+        statement, _ = signed_statement(record, approver_keys(call.rules.layers))
         if statement in notes_seen:
             raise Fault("approval", f"the approval signed by {record.approver} was used twice")
         notes_seen.add(statement)
@@ -159,19 +162,3 @@ def _check_marked_arguments(rules: Rules, facts: CallFacts) -> None:
         if name not in seen:
             doubt = "unless it was an empty list, the tool got a path or URL that wasn't checked"
             raise Fault("facts", f"{rules.tool} always has a {name}, and none is recorded: {doubt}")
-
-
-def _signed_statement(record: ApprovalDecided, listed: list[ApproverKey]) -> str:
-    if record.note is None:
-        raise ValueError("an approval by key has no note")
-    try:
-        note = Note.parse(record.note)
-        signers = note.signers(VerifierKey.parse(each.key) for each in listed)
-    except InputError as error:
-        raise Fault("approval", f"the approval's signature doesn't hold: {error.message}") from None
-    _, manifest, _, digest, _, decision = note.text.splitlines()
-    if record.approver not in [key.name for key in signers]:
-        raise Fault("approval", f"no key that the manifest lists as {record.approver} signed this approval")
-    if (manifest, digest, decision) != (record.manifest, record.arguments_digest, "approve"):
-        raise Fault("approval", "the approval's signature is for another call")
-    return note.text

@@ -16,7 +16,9 @@ from governed.formats.text import inert
 from governed.ledger.checkpoints import PathName
 from governed.ledger.entry import root_of
 from governed.ledger.records import (
+    ApprovalAsked,
     ApprovalDecided,
+    ApprovalMoved,
     ModelCalled,
     Record,
     RunFinished,
@@ -29,6 +31,7 @@ from governed.ledger.records import (
 COLUMNS = (
     *("seq", "time", "type", "run", "agent", "principal", "call", "skill", "tool", "verdict", "rule", "reason"),
     *("arguments", "labels", "status", "decision", "approver", "authenticated_by", "endpoint", "manifest", "hash"),
+    "tenant",
 )
 _COMMON = ("seq", "prev", "time", "type", "manifest", "run", "hash")
 # Where a spreadsheet would begin a formula, also one that splits cells at `;`.
@@ -64,6 +67,7 @@ def with_owners(entries: Iterable[Entry]) -> Iterator[Entry]:
         run = str(entry.get("run"))
         if entry.get("type") in STARTS:
             owners[run] = {"agent": entry.get("agent"), "principal": entry.get("principal")}
+            owners[run] |= {"tenant": entry["tenant"]} if "tenant" in entry else {}
         yield owners.get(run, {}) | entry
         if entry.get("type") == "run.finished":
             owners.pop(run, None)
@@ -98,9 +102,17 @@ def _summary(record: Record | None) -> str:
         case ToolLate():
             return f"{record.call} {record.status}"
         case ApprovalDecided():
-            return f"{record.call} {record.decision} by {record.approver} ({record.authenticated_by})"
+            return f"{record.call} {record.decision} by {record.approver} ({record.authenticated_by})" + (
+                f": {record.refusal}" if record.refusal else ""
+            )
+        case ApprovalAsked():
+            return f"{record.call} needs {' and '.join(map(str, record.needs))}, until {record.expires[:16]}Z"
+        case ApprovalMoved():
+            by = f" by {record.by}" if record.by else ""
+            return f"{record.call} {record.state}{by}" + (f": {record.cause}" if record.cause else "")
         case RunOpening():
             whose = f" for {record.principal}" if record.principal else ""
+            whose += f" of {record.tenant}" if record.tenant else ""
             moved = f", from {record.follows.worker or record.follows.origin}" if record.follows else ""
             return f"{record.agent}{whose} under {record.manifest[:19]}{moved}"
         case RunFinished():

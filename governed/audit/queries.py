@@ -49,6 +49,7 @@ class Query:
     verdict: str | None = None
     label: str | None = None
     arguments: Mapping[str, str] = field(default_factory=dict)
+    tenant: str | None = None
     _roots: set[str] = field(default_factory=set)  # of the principal
     _calls: set[str] = field(default_factory=set)  # that matched, and haven't finished
     _workspaces: dict[str, str] = field(default_factory=dict)  # of the runs under way
@@ -63,9 +64,11 @@ class Query:
 
     def _in_run(self, entry: Entry) -> bool:
         run = entry.get("run", "")
-        if self.principal is not None and entry.get("principal") == self.principal:
+        owner = {"principal": self.principal, "tenant": self.tenant}
+        wanted = {key: name for key, name in owner.items() if name is not None}
+        if wanted and "principal" in entry and wanted.items() <= entry.items():
             self._roots.add(root_of(run))
-        elif self.principal is not None and not (run and root_of(run) in self._roots):
+        elif wanted and not (run and root_of(run) in self._roots):
             return False
         if self.run is None or self.run in entry.get("runs", ()):
             return True

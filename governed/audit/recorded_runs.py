@@ -53,7 +53,7 @@ class RecordedCall:
     @property
     def status_due(self) -> str | None:
         """The one outcome that it may have with no decision that allowed it."""
-        if self.refused:
+        if self.refused or self.asked:
             return "not_run"
         return "unknown" if self.doubtful else None
 
@@ -65,6 +65,7 @@ class RecordedRun:
     inherited: tuple[Layer, ...]
     principal: str | None
     above: RecordedRun | None
+    tenant: str | None = None
 
     @property
     def rulebook(self) -> Rulebook:
@@ -104,7 +105,7 @@ class RecordedRuns:
         inherited = () if parent is None else _inherited(tree, manifest, parent)
         above = None if parent is None else tree.runs[parent.run]
         workspace = _workspace(start.workspace, start.home, tuple(start.protected.read), tuple(start.protected.write))
-        tree.runs[name] = RecordedRun(manifest, workspace, inherited, start.principal, above)
+        tree.runs[name] = RecordedRun(manifest, workspace, inherited, start.principal, above, start.tenant)
         tree.labels = tree.labels.union(start.labels)
         if parent is None:
             tree.status = None

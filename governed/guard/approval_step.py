@@ -1,33 +1,67 @@
-"""Step 6: the question that a call puts to a person, and what their answer comes to."""
+"""Step 6: the question that a call puts to people, and what the guard needs to know of their answers."""
 
 from __future__ import annotations
 
 import time
-from dataclasses import replace
+from collections.abc import Callable, Container, Sequence
 from typing import Protocol
 
-from governed.errors import InputError
-from governed.guard.approvals import Approval, ApprovalRequest, check_answer, note_of
+from msgspec import Struct
+
+from governed.guard.approvals import ApprovalRequest
+from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
 from governed.guard.stages import DecidedCall
 from governed.guard.validation import as_data
-from governed.ledger.records import ApprovalDecided
+from governed.policy.approvers import Need, attributes_of, for_requester, is_within, named_attributes, needs_of
+from governed.policy.arguments import spelled
+from governed.policy.decide import Decision
 from governed.policy.layer import approval_terms
+from governed.policy.policy_spec import Attributes
+from governed.policy.rules import Rules
+
+
+class Question(Struct, frozen=True):
+    request: ApprovalRequest
+    requester_attributes: Attributes  # those that the policy's `by` names
+    in_clear: dict[str, str]  # the arguments that the ledger doesn't seal
+    was_interrupted: bool
+    digest_under: Callable[[str], str]  # of the same tool and arguments, under any manifest
+
+
+class Standing(Struct, frozen=True):
+    """With no refusal and no grant, the call waits."""
+
+    request: ApprovalRequest  # as it was first asked
+    refusal: str = ""  # for the model
+    is_granted: bool = False
+    was_awaited: bool = False  # here and now, so that the world may have changed since the interceptors looked
 
 
 class ApprovalSource(Protocol):
     """Where a run's questions wait."""
 
-    async def collect(self, asked: ApprovalRequest) -> tuple[ApprovalRequest, Approval | None]:
-        """The request as it was first asked, and an answer that is handed out only this once. None means wait."""
+    @property
+    def open(self) -> Container[str]:
+        """The ids of the calls that have a question, and no outcome yet."""
+
+    async def collect(self, question: Question) -> Standing:
+        """A grant is handed out only once, and is in the run's ledger by then."""
+
+    async def objection(self, call_id: str) -> str:
+        """For an open call that is allowed with no approval: why it may not run all the same, if anything."""
+
+    async def close(self, outcome: Outcome) -> None:
+        """For an open call."""
 
     async def asked_before(self, call_id: str, tool: str) -> list[ApprovalRequest]:
         """The stored requests that this call may be a repetition of."""
 
 
-def request_for(scope: RunScope, call: DecidedCall) -> ApprovalRequest:
-    terms = approval_terms(call.rules.layers)
-    return ApprovalRequest(
+def question_for(scope: RunScope, call: DecidedCall, digest_under: Callable[[str], str]) -> Question:
+    terms, now = approval_terms(call.rules.layers), time.time()
+    needs, requester_attributes = _needs(scope, call.rules, call.decision)
+    request = ApprovalRequest(
         call=call.id,
         run=scope.run_id,
         agent=scope.rulebook.name,
@@ -39,35 +73,40 @@ def request_for(scope: RunScope, call: DecidedCall) -> ApprovalRequest:
         rule=call.decision.rule,
         reason=call.decision.reason,
         requester=scope.shared.principal_id,
-        expires=time.time() + terms.seconds,
-        required=terms.required,
+        expires=now + terms.seconds,
+        required=[each for need in needs for each in need.by],
         keys=terms.keys,
         tenant=scope.shared.tenant,
+        asked=now,
+        needs=needs,
+        reasons=[*dict.fromkeys(each.reason for each in call.decision.asks or [call.decision])],
+        approved_by=[],
     )
+    return Question(request, requester_attributes, _in_clear(call), call.valid.pending.was_interrupted, digest_under)
 
 
-def refusal_in(scope: RunScope, asked: ApprovalRequest, first_asked: ApprovalRequest, approval: Approval) -> str:
-    """Check the answer and record it. Gives the reason to tell the model, or "" for an approval that counts."""
-    # What the approver saw is held to the terms of the running manifest, rather than to stored ones.
-    seen = replace(first_asked, requester=asked.requester, required=asked.required, keys=asked.keys)
-    try:
-        authenticated_by = check_answer(seen, approval)
-    except InputError as error:
-        _record(scope, asked, approval, "invalid", "unauthenticated")
-        return f"The approval doesn't count: {error.message}."
-    _record(scope, asked, approval, "approve" if approval.approved else "reject", authenticated_by)
-    return "" if approval.approved else f"A person rejected this call. {approval.reason}".strip()
+def nobody_could_approve(request: ApprovalRequest) -> str:
+    """The refusal of a call whose `by` names an attribute that the requester lacks."""
+    unknown = [name for need in request.needs for each in need.by for name, values in each.items() if not values]
+    return f"Nobody could approve this call: the approver's {unknown[0]} can't be worked out." if unknown else ""
 
 
-def _record(scope: RunScope, asked: ApprovalRequest, approval: Approval, decision: str, authenticated_by: str) -> None:
-    record = ApprovalDecided(
-        manifest=scope.rulebook.hash,
-        run=scope.run_id,
-        call=asked.call,
-        arguments_digest=asked.arguments_digest,
-        decision=decision,
-        approver=approval.approver,
-        authenticated_by=authenticated_by,
-        note=note_of(approval) if authenticated_by == "key" else None,
-    )
-    scope.shared.recorder.write(record)
+def is_enough(granted: Sequence[Need], scope: RunScope, rules: Rules, decision: Decision) -> bool:
+    """More rules may have come to ask while the call waited."""
+    needs, _ = _needs(scope, rules, decision)
+    return not decision.asks or is_within(needs, granted)
+
+
+def _needs(scope: RunScope, rules: Rules, decision: Decision) -> tuple[list[Need], Attributes]:
+    needs = needs_of(decision.asks or [decision], rules.layers)
+    attributes = attributes_of(scope.shared.principal, named_attributes(needs))
+    return [for_requester(need, attributes) for need in needs], attributes
+
+
+def _in_clear(call: DecidedCall) -> dict[str, str]:
+    found = {}
+    for name, values in call.facts.values.items():
+        has_text = any(isinstance(value.data, str) for value in values)
+        if not any(value.opaque for value in values) and (name in call.rules.recorded or not has_text):
+            found[name] = ",".join(spelled(value.data) for value in values)[:200]
+    return found

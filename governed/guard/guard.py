@@ -14,12 +14,13 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from governed.errors import InputError, LedgerError
-from governed.guard.approval_step import ApprovalSource, refusal_in, request_for
+from governed.guard.approval_step import ApprovalSource, is_enough, nobody_could_approve, question_for
 from governed.guard.execution import Execution
 from governed.guard.interceptors import Deny, Interceptors, ProceedWith, Substitute, consult
 from governed.guard.outcome import Outcome, failed, outcome_of
@@ -28,6 +29,7 @@ from governed.guard.scope import RunScope
 from governed.guard.stages import CallObserver, DecidedCall, FinishedCall, PendingCall, ValidCall
 from governed.guard.validation import as_data, invalid, parse_arguments, serialised, validated
 from governed.models.messages import ToolCall
+from governed.policy.approvers import Need
 from governed.policy.decide import ALLOW, ASK, DENY, Decision, decide, not_granted
 from governed.policy.facts import salted
 from governed.policy.gather import gather
@@ -151,9 +153,11 @@ class RunGuard:
                         substitute = substitute or given
         except InvalidArguments as error:
             return self._deny_invalid(call, _INTERCEPTORS, error)
-        return ValidCall(call, valid.executor, arguments, substitute)
+        return ValidCall(call, valid.executor, arguments, substitute, valid.arguments)
 
-    def _decide(self, valid: ValidCall, stage: int, approved_digest: str | None = None) -> DecidedCall | FinishedCall:
+    def _decide(
+        self, valid: ValidCall, stage: int, approved_digest: str | None = None, granted: Sequence[Need] | None = None
+    ) -> DecidedCall | FinishedCall:
         """Steps 4 and 5. Nothing here awaits, so no other call comes between reading the tally and adding to it."""
         call, shared = valid.pending, self.scope.shared
         rules, tally = call.rules, shared.tally
@@ -166,6 +170,9 @@ class RunGuard:
                 tally.doubt(digest)
             facts = tally.completed(facts, rules, digest, approved=digest == approved_digest)
             decision = decide(rules, facts)
+            if granted is not None and not is_enough(granted, self.scope, rules, decision):
+                facts = msgspec.structs.replace(facts, approved=False)
+                decision = decide(rules, facts)
         except InvalidArguments as error:
             return self._deny(call, _VALIDATION, invalid(error))
         except Exception as error:
@@ -190,8 +197,8 @@ class RunGuard:
         exhausted = meter.reserve_call() if decision.verdict is ALLOW else meter.check_call()
         return Decision(DENY, exhausted.rule, exhausted.reason) if exhausted else decision
 
-    def _digest(self, call: PendingCall, arguments: dict[str, Any]) -> str:
-        bound = f"{self.scope.rulebook.hash} {call.rules.tool} ".encode() + serialised(arguments)
+    def _digest(self, call: PendingCall, arguments: dict[str, Any], manifest: str = "") -> str:
+        bound = f"{manifest or self.scope.rulebook.hash} {call.rules.tool} ".encode() + serialised(arguments)
         return salted(self.scope.shared.salt, bound)
 
     def _deny(self, call: PendingCall, stage: int, denial: Decision, told: str = "") -> FinishedCall:
@@ -205,10 +212,12 @@ class RunGuard:
     async def _settle(self, host: Host, call: DecidedCall | FinishedCall) -> Outcome:
         """Steps 6 to 8."""
         was_asked = False
+        if self._approvals.open:
+            call = await self._unless_refused(call)
         # 6. If a path has come to resolve elsewhere since the approval, the verdict is `ask` once more.
         while isinstance(call, DecidedCall) and call.decision.verdict is ASK:
+            answered = await self._ask(host, call, is_again=was_asked)
             was_asked |= call.decision.rule != "unknown_outcome"
-            answered = await self._ask(call)
             if isinstance(answered, Outcome):
                 return answered
             call = answered
@@ -224,24 +233,50 @@ class RunGuard:
             call = msgspec.structs.replace(call, was_asked=True)
         for observer in reversed(self._observers):
             await observer.finished(call)
+        if call.outcome.call_id in self._approvals.open:
+            await self._approvals.close(call.outcome)
         return call.outcome
 
-    async def _ask(self, call: DecidedCall) -> DecidedCall | FinishedCall | Outcome:
+    async def _unless_refused(self, call: DecidedCall | FinishedCall) -> DecidedCall | FinishedCall:
+        """A call that was asked about before a pause may now be allowed with no question."""
+        if isinstance(call, FinishedCall) or call.decision.verdict is ASK or call.id not in self._approvals.open:
+            return call
+        if not (objection := await self._approvals.objection(call.id)):
+            return call
+        self._unstarted.remove(call.id)
+        return self._refuse(call, objection)
+
+    async def _ask(self, host: Host, call: DecidedCall, *, is_again: bool) -> DecidedCall | FinishedCall | Outcome:
         """Step 6. Gives the call as it is decided again or refused, or else the outcome of one that must wait."""
         for observer in self._observers:
             await observer.asking(call)
-        asked = request_for(self.scope, call)
-        first_asked, approval = await self._approvals.collect(asked)
-        if approval is None:
-            for observer in self._observers:
-                await observer.waiting(call, first_asked)
-            not_yet = failed("not_run", f"Not run yet: {call.decision.reason}")
-            return replace(outcome_of(call.id, asked.tool, call.decision, call.seq, not_yet), request=first_asked)
-        if refusal := refusal_in(self.scope, asked, first_asked, approval):
+        question = question_for(self.scope, call, partial(self._digest, call.valid.pending, call.arguments))
+        if refusal := nobody_could_approve(question.request):
             return self._refuse(call, refusal)
-        decided = self._decide(call.valid, _APPROVAL, approved_digest=first_asked.arguments_digest)
+        standing = await self._approvals.collect(question)
+        if standing.refusal:
+            return self._refuse(call, standing.refusal)
+        if not standing.is_granted:
+            for observer in self._observers:
+                await observer.waiting(call, standing.request)
+            not_yet = failed("not_run", f"Not run yet: {call.decision.reason}")
+            outcome = outcome_of(call.id, call.rules.tool, call.decision, call.seq, not_yet)
+            return replace(outcome, request=standing.request)
+        valid = await self._intercept_again(host, call.valid, is_again) if standing.was_awaited else call.valid
+        if isinstance(valid, FinishedCall):
+            return valid
+        decided = self._decide(valid, _APPROVAL, call.digest, question.request.needs)
         await self.scope.shared.recorder.durable()
         return decided
+
+    async def _intercept_again(self, host: Host, valid: ValidCall, keeps_arguments: bool) -> ValidCall | FinishedCall:
+        """As after a pause. A second time it keeps the arguments, or one that adds a time would ask for ever."""
+        if valid.unintercepted is None:
+            return valid
+        again = await self._intercept(host, ValidCall(valid.pending, valid.executor, valid.unintercepted))
+        if keeps_arguments and isinstance(again, ValidCall):
+            return msgspec.structs.replace(again, arguments=valid.arguments)
+        return again
 
     def _refuse(self, call: DecidedCall, reason: str) -> FinishedCall:
         if call.facts.repeats_unknown:

@@ -34,6 +34,7 @@ class ValidCall(Struct, frozen=True):
     executor: Executor
     arguments: dict[str, Any]
     substitute: Substitute | None = None
+    unintercepted: dict[str, Any] | None = None  # the arguments before any interceptor, if there is one
 
 
 class DecidedCall(Struct, frozen=True):

@@ -68,6 +68,12 @@ def now() -> str:
     return f"{_second(second)}.{nanoseconds // 1000:06}Z"
 
 
+def time_text(seconds: float) -> str:
+    """Seconds since the epoch, as entries write times."""
+    second, microseconds = divmod(round(seconds * 1_000_000), 1_000_000)
+    return f"{_second(second)}.{microseconds:06}Z"
+
+
 @lru_cache(maxsize=1)
 def _second(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -16,6 +16,7 @@ from msgspec import Struct, field
 from governed.errors import LedgerError
 from governed.ledger import entry
 from governed.ledger.segments import lines, segments
+from governed.policy.approvers import Need
 from governed.policy.facts import FactsRecord
 from governed.policy.tool_spec import Enforcement
 from governed.policy.verdict import Verdict
@@ -186,13 +187,45 @@ class ToolDecided(RunRecord, frozen=True, kw_only=True, tag="tool.decided"):
     facts_digest: str | None = None
 
 
-class ApprovalDecided(RunRecord, frozen=True, kw_only=True, tag="approval.decided"):
+class ApprovalRecord(RunRecord, frozen=True, kw_only=True):
+    """One step in an approval's life. Entries with the same `approval` and `step` tell the same one."""
+
     call: str
+    approval: str = ""  # this and the next two are absent only from version 1's `approval.decided`
+    step: int = 0
+    at: str = ""  # when it happened, which a copy keeps
+    copied_from: str | None = None  # the origin of the ledger that told it first
+    payload_digest: str | None = None
+
+
+class ApprovalAsked(ApprovalRecord, frozen=True, kw_only=True, tag="approval.asked"):
+    tool: str
+    arguments_digest: str
+    requester: str | None
+    tenant: str | None = None
+    requester_attributes: dict[str, list[str]] = {}  # those that the policy's `by` names
+    needs: Sequence[Need]
+    expires: str
+
+
+class ApprovalDecided(ApprovalRecord, frozen=True, kw_only=True, tag="approval.decided"):
     arguments_digest: str
     decision: str
     approver: str
     authenticated_by: str
-    note: str | None = None
+    tenant: str | None = None
+    attributes: dict[str, list[str]] = {}  # those that qualified the approver
+    note: str | None = None  # the signed statement
+    reason_digest: str | None = None  # of the approver's own words
+    refusal: str | None = None  # why it is `invalid`
+
+
+class ApprovalMoved(ApprovalRecord, frozen=True, kw_only=True, tag="approval.moved"):
+    state: str
+    by: str | None = None
+    cause: str | None = None
+    taken_by: str | None = None  # the call that is decided again, and its digest under the running manifest
+    arguments_digest: str | None = None
 
 
 class ToolEnded(RunRecord, frozen=True, kw_only=True, tag="tool.finished"):
@@ -225,7 +258,9 @@ Record = (
     | RunFinished
     | ModelCalled
     | ToolDecided
+    | ApprovalAsked
     | ApprovalDecided
+    | ApprovalMoved
     | ToolEnded
     | ToolLate
 )

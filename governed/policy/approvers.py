@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -67,6 +68,12 @@ def needs_of(rules: Iterable[AskingRule], layers: Sequence[Layer]) -> list[Need]
         if need.kind not in by_kind or by_kind[need.kind].count < need.count:
             by_kind[need.kind] = need
     return sorted(by_kind.values(), key=lambda need: not need.confirm)
+
+
+def is_within(needs: Iterable[Need], granted: Iterable[Need]) -> bool:
+    """Whether the people who met `granted` are sure to meet `needs`."""
+    wanted, given = (Counter(need.kind for need in side for _ in range(need.count)) for side in (needs, granted))
+    return wanted <= given
 
 
 def named_attributes(needs: Iterable[Need]) -> set[str]:

@@ -24,7 +24,7 @@ def read_approvers(rule: Mapping[str, DocumentNode], *, asks: bool, how: str) ->
     if count > limits.APPROVERS:
         keys["count"].fail(f"the count {limits.over('APPROVERS')}")
     spec = ApproversSpec(by=_read_own_by(keys["by"]) if "by" in keys else None, count=count)
-    return None if spec == ApproversSpec() else node.fail("this release can't hold a call to `approvers`")
+    return None if spec == ApproversSpec() else spec
 
 
 def read_by(node: DocumentNode) -> Attributes:

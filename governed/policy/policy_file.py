@@ -111,7 +111,7 @@ class _Reader:
             deny="deny" in keys and keys["deny"].boolean(),
             approval=keys["approval"].choice(("required",)) if "approval" in keys else None,
             approvers=read_approvers(keys, asks="approval" in keys, how="approval: required"),
-            confirm="confirm" in keys and keys["confirm"].fail("this release can't hold a call to `confirm`"),
+            confirm="confirm" in keys and keys["confirm"].boolean(),
             max_calls=keys["max_calls"].count() if "max_calls" in keys else None,
             record=self._list(rule, keys, "record", check_pattern),
             arguments=self._arguments(rule, keys["arguments"]) if "arguments" in keys else None,

@@ -9,6 +9,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from governed.errors import InputError
@@ -43,6 +44,11 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 async def await_apart(work: Coroutine[Any, Any, T]) -> T:
     """`wait_for`, from another loop."""
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
+
+
+def start_apart(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """For work that belongs to no caller's loop."""
+    return asyncio.run_coroutine_threadsafe(work, _loop())
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -16,9 +16,12 @@ from governed.ledger.ledger import recorder_of
 from governed.manifest import Manifest
 from governed.models.messages import Message
 from governed.policy.principal import Principal
-from governed.runtime.approvals.broker import ApprovalBroker, Approver
+from governed.runtime.approvals.broker import ApprovalBroker
+from governed.runtime.approvals.inbox import may_see
+from governed.runtime.approvals.run_approvals import Approver, Asking
 from governed.runtime.blocking import wait_for
 from governed.runtime.dry_run.replay import Replay, check_same_agent, replay
+from governed.runtime.engine.abandoning import abandon
 from governed.runtime.engine.engine import Engine, check_owner
 from governed.runtime.engine.engine import RunOptions as RunOptions
 from governed.runtime.engine.guard_alone import guard_alone
@@ -28,6 +31,8 @@ from governed.runtime.engine.pacing import Stream
 from governed.runtime.engine.run_order import thread_key
 from governed.runtime.engine.workspaces import PathName, Workspaces
 from governed.runtime.handle import Handle
+from governed.runtime.notices.notifier import Notifier
+from governed.runtime.notices.receivers import NoticeReceiver, receiver_from
 from governed.runtime.quotas import Accounts, Quota
 from governed.runtime.state.choosing import FOLDER, open_store
 from governed.runtime.state.store import Store
@@ -42,6 +47,9 @@ class Runtime:
     `state` may also be the URL of a PostgreSQL database that replicas share, or a `Store`.
 
     `approver` is asked about each call that needs approval. Without one, or when it returns None, the run pauses.
+    With `carry_over`, a run that paused under another manifest goes on under the current one.
+
+    `notify` are told of each call that waits or expires, with a link to the approver's page at `public_url`.
     """
 
     def __init__(
@@ -56,6 +64,9 @@ class Runtime:
         concurrency: int | None = None,
         quota: Quota | None = None,
         keep_journals: bool = False,
+        carry_over: bool = False,
+        notify: Iterable[NoticeReceiver | str] | NoticeReceiver | str = (),
+        public_url: str | None = None,
     ) -> None:
         if concurrency is not None and concurrency < 1:
             raise InputError("concurrency must be at least 1")
@@ -66,10 +77,14 @@ class Runtime:
         pins = [manifests] if isinstance(manifests, Manifest | str | os.PathLike) else [*(manifests or ())]
         pin_files = [os.path.abspath(each) for each in pins if not isinstance(each, Manifest)]
         hashes = {(each if isinstance(each, Manifest) else Manifest.load(each)).hash for each in pins}
+        receivers = [notify] if isinstance(notify, NoticeReceiver | str) else notify
+        notifier = Notifier(store.outbox, [*map(receiver_from, receivers)], public_url)
+        broker = ApprovalBroker(store, lambda _: recorder)
         self._engine = Engine(
             recorder=recorder,
             store=store,
-            broker=ApprovalBroker(store, approver),
+            asking=Asking(broker, approver, carry_over, [*notifier.receivers]),
+            notifier=notifier,
             workspaces=Workspaces(
                 default=os.path.abspath(os.path.expanduser(workspace)),
                 unreadable=[*recorder.secrets(), *store.secrets()],
@@ -81,6 +96,7 @@ class Runtime:
             accounts=Accounts(quota) if quota else None,
             keeps_journals=keep_journals,
         )
+        notifier.start()
 
     async def run(self, agent: Agent[In, Out], input: In, **options: Unpack[RunOptions]) -> Result[Out]:
         """However the run ends, its `Result` says so. Only a run that can't start raises."""
@@ -106,9 +122,17 @@ class Runtime:
     async def resume(
         self, agent: Agent[Any, Out], run_id: str, *, deps: Any = None, accept: str | None = None
     ) -> Result[Out]:
-        """Carry on after a pause or a crash. If the agent's manifest has changed, `accept` must name the new hash."""
+        """Carry on after a pause or a crash. If the agent's manifest has changed, `accept` must name the new hash.
+
+        A runtime with `carry_over` needs no `accept`.
+        """
         result: Result[Out] = await self._engine.resume(agent, run_id, deps, accept)
         return result
+
+    async def abandon(self, agent: Agent[Any, Out], run_id: str) -> Result[Out]:
+        """End a paused run as `cancelled`, and withdraw its calls."""
+        engine = self._engine
+        return await abandon(engine.services(), engine.accept(agent), run_id, None, keep_journal=engine.keeps_journals)
 
     async def replay(self, agent: Agent[Any, Any], run_id: str, *, deps: Any = None) -> Replay:
         """Where a run whose journal was kept would differ under this agent. No model is asked, and no tool is run."""
@@ -136,16 +160,22 @@ class Runtime:
         """False if no such run is under way here."""
         return self._engine.cancel(run_id)
 
-    async def approvals(self) -> list[ApprovalRequest]:
-        """The calls that wait for an answer, oldest first."""
-        return await self._engine.broker.waiting()
+    async def approvals(self, *, principal: Principal | None = None) -> list[ApprovalRequest]:
+        """The calls that wait, oldest first: all of them, or those that this principal made or may approve."""
+        waiting = await self._engine.broker.waiting()
+        return [request for request in waiting if principal is None or may_see(principal, request)]
 
     async def answer(self, call: str, approval: Approval) -> ApprovalRequest:
-        """Store an answer, which the run uses when it is resumed. Raises `InputError` if it doesn't count."""
-        return await self._engine.broker.answer(call, approval)
+        """Store and record an answer, which the run uses when it goes on. Raises `InputError` if it doesn't count."""
+        return (await self._engine.broker.answer(call, approval)).request
 
-    async def approve(self, call: str, *, by: Principal | str) -> ApprovalRequest:
-        return await self.answer(call, Approval(True, by))
+    async def approve(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
+        """The requester confirms with this too."""
+        return await self.answer(call, Approval(True, by, reason))
+
+    async def withdraw(self, call: str, *, by: Principal | str) -> ApprovalRequest:
+        """For the requester, or an operator's bare name. The run can then go on without the call."""
+        return (await self._engine.broker.withdraw(call, by)).request
 
     async def reject(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
         return await self.answer(call, Approval(False, by, reason))

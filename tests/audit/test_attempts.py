@@ -62,7 +62,9 @@ FORGERIES = {
     "ran after its run had been taken over": lambda a, b: b.extend(one_more_call(b)),
     "goes on from attempt 1": go_on_from_the_first,
     "aren't what the earlier entries add up to": lambda a, b: first(b, verdict="ask")["facts"].pop("calls"),
-    "no decision that allowed it": lambda a, b: b.insert(2, first(a, type="tool.finished") | {"status": "unknown"}),
+    "no decision that allowed it": lambda a, b: b.insert(
+        first(b, type="run.resumed")["seq"] + 1, first(a, type="tool.finished") | {"status": "unknown"}
+    ),
     "has fewer here": lambda a, b: b.__delitem__(slice(3, None)),
     "is malformed": lambda a, b: first(b, type="run.resumed").update(follows=["x"]),
 }

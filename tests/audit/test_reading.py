@@ -22,7 +22,10 @@ def shown(*options):
     [
         ("--verdict deny", "deny deny"),
         ("--tool write*", "allow tool.finished"),
-        ("--argument amount=900.0", "ask approval.decided allow tool.finished"),
+        (
+            "--argument amount=900.0",
+            "ask approval.asked approval.decided approval.moved approval.moved allow tool.finished",
+        ),
         ("--argument customer=c-9 --argument amount=20", "allow tool.finished"),
         ("--argument path=*/.env", "deny"),
         ("--argument path=.env", "deny"),

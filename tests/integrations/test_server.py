@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx
 import pytest
@@ -54,11 +55,10 @@ async def test_a_run_pauses_and_goes_on_once_the_right_person_approves():
         assert waiting["arguments"] == {"amount": 900, "note": ""} and waiting["requester"] == "ana"
         assert [await answer(ask, name, waiting) for name in ("ana", "bob", "ada")] == [403, 404, 404]
         assert await answer(ask, "mia", waiting | {"arguments_digest": "another"}) == 409
-        assert [await answer(ask, "mia", waiting) for _ in "12"] == [200, 404]
+        assert [await answer(ask, "mia", waiting) for _ in "12"] == [200, 200]
         assert (await ended(ask, run))["output"] == "Refunded 900."
-    assert [(each["approver"], each["authenticated_by"]) for each in entries("approval.decided")] == [
-        ("mia", "principal")
-    ]
+    given = [each for each in entries("approval.decided") if each["decision"] != "invalid"]
+    assert [(each["approver"], each["authenticated_by"]) for each in given] == [("mia", "principal")]
     assert cli("ledger", "audit", LEDGER).exit_code == 0
 
 
@@ -121,7 +121,10 @@ async def test_a_paused_run_outlives_the_server_and_a_cancelled_one_asks_no_more
         (waiting,) = (await ask("mia", "/approvals")).json()
         await answer(ask, "mia", waiting)
         assert (await ask("ana", f"/runs/{kept}/resume", {})).json()["output"] == "Refunded 900."
-        assert (await ask("ana", f"/runs/{kept}/resume", {})).status_code == 409
+        assert (await ask("ana", f"/runs/{kept}/resume", {})).json()["output"] == "Refunded 900."
+        assert (await ask("ana", f"/runs/{dropped}/resume", {})).status_code == 409
+    assert [each["status"] for each in entries("run.finished") if each["run"] == dropped] == ["paused", "cancelled"]
+    assert not any(Path(".governed/state/journals").iterdir()) and cli("ledger", "audit").exit_code == 0
 
 
 async def test_a_stream_has_each_event_and_text_cannot_forge_one():

@@ -38,7 +38,7 @@ async def test_an_approver_sees_the_exact_call_and_approves_one_and_rejects_anot
         await ana.post("/runs", json={"input": "Go"})
         await page.goto(url)
         await sign_in(page, token("nobody"))
-        await page.get_by_text("needs a valid bearer token").wait_for()
+        await page.get_by_text("That token isn't valid").wait_for()
         await sign_in(page, token("mia"))
         await ana.post("/runs", json={"input": "Go"})
         first, second = page.locator("article").nth(0), page.locator("article").nth(1)
@@ -48,7 +48,7 @@ async def test_an_approver_sees_the_exact_call_and_approves_one_and_rejects_anot
         await first.get_by_role("button", name="Approve").click()
         await second.get_by_label("Reason").fill("Too much.")
         await second.get_by_role("button", name="Reject").click()
-        await second.get_by_text("Rejected.").wait_for()
+        await second.get_by_text("Rejected by mia: Too much.").wait_for()
         await until(lambda: len(entries("run.finished")) == 4)
         outputs = [run["output"] for run in (await ana.get("/runs")).json()]
     assert outputs == ["Denied: A person rejected this call. Too much.", "Refunded 9007199254740993."]
@@ -68,7 +68,8 @@ async def test_mounted_in_fastapi_the_page_uses_the_apps_sign_in_and_a_requester
             for name in ("ana", "mia"):
                 await page.context.add_cookies([{"name": "user", "value": name, "url": url}])
                 await page.goto(f"{url}/agent")
-                assert await page.get_by_role("button", name="Approve").is_enabled() == (name == "mia")
+                await page.locator("article").wait_for()
+                assert await page.get_by_role("button", name="Approve").is_visible() == (name == "mia")
             await page.get_by_role("button", name="Approve").click()
             await until(lambda: entries("tool.finished"))
     assert entries("approval.decided")[0]["approver"] == "mia"

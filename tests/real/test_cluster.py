@@ -230,7 +230,7 @@ async def test_a_run_goes_on_without_its_call_when_the_request_expires(cluster, 
         run = await cluster.start(agent, "Go")
         while (result := await cluster.result(agent, run)).status == "paused":
             await asyncio.sleep(0.2)
-    assert (result.output, names(), entries("approval.decided", "w1")[0]["decision"]) == ("Done.", [], "invalid")
+    assert (result.output, names(), entries("approval.moved", "w1")[0]["state"]) == ("Done.", [], "expired")
 
 
 async def test_a_run_goes_only_to_workers_that_hold_its_manifest(cluster, working):

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,9 +17,9 @@ from governed.errors import StateError
 from governed.runtime.state.choosing import open_store
 from governed.runtime.state.postgres import migrations
 from governed.runtime.state.rows import PausedRow
-from tests.kit import entries, governed, write
+from tests.kit import ROOT, entries, governed, write
 from tests.real.cluster_servers import ENCODED, PASSWORD, Postgres, running
-from tests.runtime import crashing, test_store
+from tests.runtime import crashing, test_approval_life, test_store
 
 pytestmark = pytest.mark.real
 
@@ -37,6 +39,28 @@ class TestPostgresStore(test_store.TestStore):
     @pytest.fixture
     def state(self, url):
         return url
+
+
+class TestPostgresApprovals(test_approval_life.TestApprovalLife):
+    @pytest.fixture
+    def state(self, url):
+        return url
+
+
+async def test_a_request_that_the_first_version_stored_is_listed_and_answered(postgres, url, monkeypatch):
+    with closing(sqlite3.connect(f"file:{ROOT}/tests/compatibility/v1/state/state.db?immutable=1", uri=True)) as old:
+        call, root, request = old.execute("SELECT call, root, request FROM approvals").fetchone()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(migrations, "STEPS", migrations.STEPS[:1])
+        store = open_store(url)
+        await store.journals()
+        statement = "INSERT INTO governed.approvals (call, root, digest, request) VALUES ($1, $2, '', $3)"
+        await store.server.rows(statement, call, root, request.encode())
+        await store.aclose()
+    async with Runtime(state=url) as runtime:
+        assert [each.call for each in await runtime.approvals()] == [call]
+        await runtime.reject(call, by="op")
+        assert await runtime.approvals() == []
 
 
 def payer(pay, *amounts, **options):

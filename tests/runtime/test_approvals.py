@@ -8,7 +8,7 @@ from json import loads
 
 import pytest
 
-from governed import Agent, Approval, Principal, Runtime, ScriptedModel, ToolCall, WritePath, tool
+from governed import Agent, Approval, Principal, Runtime, ScriptedModel, ToolCall, WritePath, limits, tool
 from governed.errors import InputError, RefusedError
 from governed.formats.notes import SigningKey
 from tests.kit import cli, entries, write
@@ -99,7 +99,7 @@ async def test_an_approval_expires(answered, build, done, runtime, monkeypatch):
     paused = await runtime.run(agent, "go")
     if answered:
         await runtime.approve(paused.approvals[0].call, by="op")
-    later = time.time() + 3601
+    later = time.time() + (limits.APPROVAL_SECONDS + 1 if answered else 3601)
     monkeypatch.setattr(time, "time", lambda: later)
     assert await runtime.approvals() == []
     assert "has expired" in (await runtime.resume(agent, paused.run_id)).output
@@ -115,7 +115,7 @@ async def test_a_listed_key_approves_and_another_does_not(build, done, runtime):
         await runtime.answer(request.call, request.signed(True, other))
     await runtime.answer(request.call, request.signed(True, listed))
     assert (await runtime.resume(agent, paused.run_id)).output == "refunded 900"
-    assert entries("approval.decided")[0]["authenticated_by"] == "key"
+    assert [entry["authenticated_by"] for entry in entries("approval.decided")] == ["unauthenticated", "key"]
 
 
 async def test_a_callback_answers_without_a_pause_and_one_that_fails_runs_nothing(build, done):

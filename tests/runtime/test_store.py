@@ -5,12 +5,14 @@ import time
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
-from governed import Agent, Approval, Principal, Runtime, ScriptedModel, ToolCall, tool
+from governed import Agent, Runtime, ScriptedModel, ToolCall, tool
 from governed.audit import audit
 from governed.errors import InputError, RefusedError
 from governed.guard import ApprovalRequest
 from governed.models import Message
+from governed.runtime.approvals.cases import Case
 from governed.runtime.state import Header, Store, Turn, open_store
 from governed.runtime.state.rows import Computed, PausedRow, StoredPrincipal
 from tests.kit import cli
@@ -27,10 +29,10 @@ def header(run, owner="ann", thread=None, turns=0):
     return Header(run=run, version=1, **attempt, **order, **place)
 
 
-def request(call, requester="ann"):
-    return ApprovalRequest(
-        call, A, "a", "m", "s", "t", {"x": ODD}, "d", "r", "why", requester, time.time() + 60, [], []
-    )
+def case(call, root=A):
+    asked = ApprovalRequest(call, A, "a", "m", "s", "t", {"x": ODD}, "d", "r", "why", "ann", time.time() + 60, [], [])
+    asked = replace(asked, needs=[], reasons=[], approved_by=[])
+    return Case(version=2, id=call, request=asked, root=root, agent="a")
 
 
 def turn(run, text="hi"):
@@ -126,19 +128,12 @@ class TestStore:
         added = await asyncio.gather(*(stores[n % 2].add_turn(THREAD, turn(f"{n:016}")) for n in range(10)))
         assert sorted(added) == [*range(3, 13)]
 
-    async def test_a_request_is_answered_once_and_taken_once(self, stores):
-        one, other = stores
-        first, second, yes = request("c-2"), request("c-1"), Approval(True, Principal("m", {"role": "x"}), ODD)
-        await one.put_request(A, first)
-        await one.put_request(B, second)
-        assert not await other.put_answer(replace(first, arguments_digest="other"), yes)
-        assert sorted(await asyncio.gather(*(store.put_answer(first, yes) for store in stores))) == [False, True]
-        assert await other.requests() == [(first, yes), (second, None)]
-        await one.put_request(A, first)
-        assert await other.requests(A) == [(first, None)]
-        assert sorted(await asyncio.gather(*(store.take_request("c-2") for store in stores))) == [False, True]
-        await one.drop_requests(B)
-        assert await other.requests() == []
+    async def test_of_two_changes_to_one_case_only_the_first_is_stored(self, stores):
+        first, second = case("c-2"), case("c-1", B)
+        assert [await stores[0].approvals.save(each) for each in (first, second, first)] == [True, True, False]
+        changed = structs.replace(first, revision=1, cause=ODD)
+        assert sorted(await asyncio.gather(*(store.approvals.save(changed) for store in stores))) == [False, True]
+        assert await stores[1].approvals.waiting() == [changed, second]
 
     async def test_vectors_rank_by_cosine_among_those_named(self, stores):
         near, far, nearest, absent = (A, "1"), (A, "2"), (B, "1"), (C, "1")
@@ -154,7 +149,7 @@ class TestStore:
         await store.add_turn(THREAD, turn(B))
         await store.add_turn(("bob", "t"), turn("d" * 16))
         await store.vectors.add({(A, "1"): [1], (B, "1"): [1]})
-        await store.put_request(C, request("c-1"))
+        await store.approvals.save(case("c-1", C))
         await (await store.create_journal(header("e" * 16, "bob"))).release(keep=True)
         later = await store.create_journal(header(C, "ann", THREAD[1], 2))
         with pytest.raises(RefusedError, match=f"run {C} is still going on"):
@@ -164,7 +159,7 @@ class TestStore:
 
         await stores[1].erase([A])
         assert await store.turns(THREAD) == [Turn(A, labels=["private"]), replace(turn(B), notes={})]
-        assert (await store.journals(), await store.requests()) == (["e" * 16], [])
+        assert (await store.journals(), await store.approvals.waiting()) == (["e" * 16], [])
         assert [*await store.vectors.missing([(A, "1"), (B, "1")])] == [(A, "1")]
 
         await stores[1].erase([], "ann")

@@ -29,6 +29,7 @@ def _filters(command: Command) -> Command:
         click.option("--verdict", type=click.Choice(list(COLOURS))),
         click.option("--tool", metavar="NAME", help="* is any text."),
         click.option("--principal", metavar="ID"),
+        click.option("--tenant", metavar="NAME"),
         click.option("--run", metavar="ID", help="With its children."),
         click.option("--until", metavar="TIME"),
         click.option("--since", metavar="TIME", help="2026-01-05, 2026-01-05T09:30Z, or an age such as 2h."),

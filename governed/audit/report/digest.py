@@ -79,7 +79,7 @@ class Digest:
             self.runs[root].last_chunk = len(self.entries.packed)
         kind = entry.get("verdict", entry.get("type"))
         self.entries.add(time, entry["seq"], name, kind, summary(entry, placed.record), mark)
-        if name and placed.record:  # the audit reports an entry that has none
+        if name and placed.record and mark != "repeated":  # the audit reports an entry that has none
             self._count(placed.record, str(entry.get("time", "")), self.runs[root_of(name)], run)
 
     def run_chunks(self) -> list[str]:
@@ -98,8 +98,10 @@ class Digest:
                 self.destinations[", ".join(record.labels), "model", record.endpoint] += 1
             case ApprovalDecided():
                 who = f"{record.approver} ({record.authenticated_by})"
-                call = self._asked.pop(record.call, record.call)
-                self.approvals.append((time[:19].replace("T", " "), call, record.decision, who, record.run))
+                call = self._asked.get(record.call, record.call)
+                self.approvals.append(
+                    ((record.at or time)[:19].replace("T", " "), call, record.decision, who, record.run)
+                )
             case RunOpening():
                 self.manifests[record.agent, record.manifest] += isinstance(record, RunStarted)
                 if record.parent is None:

@@ -24,4 +24,4 @@ def create_app(agent: Agent[Any, Any], runtime: Runtime, access: Access, *, deps
         from governed.integrations.a2a.routes import app_for
     from governed.integrations.web.service import Service
 
-    return app_for(Service(agent, runtime, deps), access)
+    return app_for(Service(agent, runtime, deps, "a2a"), access)

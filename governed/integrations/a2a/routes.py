@@ -14,6 +14,7 @@ from a2a.server.routes import create_jsonrpc_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder
 from a2a.server.tasks import InMemoryTaskStore
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
@@ -21,8 +22,9 @@ from starlette.types import ASGIApp
 
 from governed.agent import Agent
 from governed.agent.definition import compiled
-from governed.integrations.a2a.task_executor import TaskExecutor
+from governed.integrations.a2a.task_executor import TaskExecutor, task_of
 from governed.integrations.web.access import Access
+from governed.integrations.web.carrier import Carrier
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
 from governed.integrations.web.service import RUNS_KEPT, Service
 from governed.policy.principal import owner_of
@@ -35,11 +37,11 @@ def app_for(service: Service, access: Access) -> ASGIApp:
         url = f"{request.url.scheme}://{request.headers['host']}{request.scope.get('root_path', '')}/"
         return JSONResponse(agent_card_to_dict(_card(service.agent, url)))
 
-    handler = DefaultRequestHandler(
-        TaskExecutor(service), _Tasks(), _card(service.agent, "/"), interrupted_task_timeout=_IDLE_SECONDS
-    )
+    handler = _Requests(service)
     routes = create_jsonrpc_routes(handler, "/", _Contexts(), enable_v0_3_compat=True)
-    return AccessMiddleware(Router([Route(AGENT_CARD_WELL_KNOWN_PATH, describe), *routes]), access)
+    return Carrier(service).beside(
+        AccessMiddleware(Router([Route(AGENT_CARD_WELL_KNOWN_PATH, describe), *routes]), access)
+    )
 
 
 def _card(agent: Agent[Any, Any], url: str) -> types.AgentCard:
@@ -89,12 +91,36 @@ class _Contexts(DefaultServerCallContextBuilder):
         return _Caller(owner_of(principal_of(request.scope)))
 
 
-class _Tasks(InMemoryTaskStore):
-    """Forgets all but each principal's latest."""
+class _Requests(DefaultRequestHandler):
+    """A task that went on by itself shows its end to whoever asks. A message to it gets the same, and no error."""
 
-    def __init__(self) -> None:
+    def __init__(self, service: Service) -> None:
+        card = _card(service.agent, "/")
+        super().__init__(TaskExecutor(service), _Tasks(service), card, interrupted_task_timeout=_IDLE_SECONDS)
+        self._service = service
+
+    async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task | None:
+        task: types.Task | None = await super().on_get_task(params, context)
+        if task is None or task.status.state != types.TaskState.TASK_STATE_INPUT_REQUIRED:
+            return task
+        stored = await self._service.of_task(task.id, context.state["principal"])
+        return task_of(stored) if stored and stored.status != "paused" else task
+
+
+class _Tasks(InMemoryTaskStore):
+    """Forgets all but each principal's latest, and those that have paused, which the state knows."""
+
+    def __init__(self, service: Service) -> None:
         super().__init__()
+        self._service = service
         self._ids: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    async def get(self, task_id: str, context: ServerCallContext) -> types.Task | None:
+        if task := await super().get(task_id, context):
+            return task
+        if (stored := await self._service.of_task(task_id, context.state["principal"])) is None:
+            return None
+        return task_of(stored if stored.status == "cancelled" else replace(stored, status="paused"))
 
     async def save(self, task: types.Task, context: ServerCallContext) -> None:
         await super().save(task, context)

@@ -10,15 +10,16 @@ from a2a.helpers import get_data_parts, new_data_part, new_task_from_user_messag
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
 from a2a.server.tasks import TaskUpdater
-from a2a.types import Message, TaskState
+from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 
 from governed.agent import Result
 from governed.agent.definition import compiled
 from governed.agent.run_events import Ended, TextDelta
 from governed.errors import InputError, RefusedError
 from governed.integrations.a2a.numbers import has_inexact
-from governed.integrations.web.service import Service, reason_of
+from governed.integrations.web.service import Service
 from governed.policy.principal import Principal
+from governed.runtime.state.results import StoredResult
 
 _ANSWER = "answer"  # the id of the one artifact
 _STATES = {
@@ -32,7 +33,6 @@ _STATES = {
 class TaskExecutor(AgentExecutor):
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._paused: dict[str, Result[Any]] = {}  # by task
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message and context.task_id and context.context_id
@@ -42,10 +42,12 @@ class TaskExecutor(AgentExecutor):
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
         await task.start_work()
         try:
-            if (result := self._paused.pop(task.task_id, None)) is None:
-                result = await self._start(context, context.message, principal, task)
-            elif not await self._service.waiting(result.run_id):  # a message is no approval, whatever it says
-                result = await self._service.resume(result.run_id, principal)
+            if (result := await self._service.of_task(task.task_id, principal)) is None:
+                ended = await self._start(context, context.message, principal, task)
+                result = self._service.as_served(ended, principal)
+            elif not await self._service.waiting(result.run):  # a message is no approval, whatever it says
+                await self._service.go_on(result.run, principal)
+                result = await self._service.of_task(task.task_id, principal) or result
         except (InputError, RefusedError) as error:
             return await task.reject(task.new_agent_message([new_text_part(error.message)]))
         return await self._report(result, task)
@@ -53,14 +55,15 @@ class TaskExecutor(AgentExecutor):
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         """The SDK then cancels `execute`, and with it a run that is under way."""
         assert context.task_id and context.context_id
-        if paused := self._paused.pop(context.task_id, None):
-            await self._service.abandon(paused.run_id)
+        principal: Principal = context.call_context.state["principal"]
+        if (stored := await self._service.of_task(context.task_id, principal)) and stored.status == "paused":
+            await self._service.abandon(stored.run, principal)
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
     async def _start(self, context: RequestContext, message: Message, who: Principal, task: TaskUpdater) -> Result[Any]:
         skill = message.metadata.fields["skill"].string_value if "skill" in message.metadata.fields else None
         options, streamed = self._service.options(who, context.context_id, skill), False
-        async with aclosing(self._service.stream(self._input(context, message), options)) as events:
+        async with aclosing(self._service.stream(self._input(context, message), options, task.task_id)) as events:
             async for event in events:
                 if isinstance(event, TextDelta):
                     await task.add_artifact([new_text_part(event.text)], _ANSWER, append=streamed)
@@ -79,16 +82,33 @@ class TaskExecutor(AgentExecutor):
             raise InputError(f"this agent takes text{'' if typed.schema is None else ', or one data part'}")
         return typed.parse(context.get_user_input())
 
-    async def _report(self, result: Result[Any], task: TaskUpdater) -> None:
+    async def _report(self, result: StoredResult, task: TaskUpdater) -> None:
         if result.status == "completed":
-            output = self._service.output(result)
-            output = json.dumps(output, ensure_ascii=False) if has_inexact(output) else output
-            part = new_text_part(output) if isinstance(output, str) else new_data_part(output)
-            await task.add_artifact([part], _ANSWER, last_chunk=True)  # in place of the text that was streamed
+            await task.add_artifact([_output(result)], _ANSWER, last_chunk=True)  # in place of the streamed text
             return await task.complete()
-        told = reason_of(result)
-        if result.status == "paused":
-            self._paused[task.task_id] = result
-            calls = ", ".join(request.call for request in result.approvals)
-            told += f" Once a person has answered {calls}, send any message to this task."
-        return await task.update_status(_STATES[result.status], task.new_agent_message([new_text_part(told)]))
+        return await task.update_status(_STATES[result.status], task.new_agent_message([_explanation(result)]))
+
+
+def task_of(result: StoredResult) -> Task:
+    """For one that has paused, in this process or another."""
+    task = Task(id=result.served.task, context_id=result.thread)
+    if result.status == "completed":
+        task.status.state = TaskState.TASK_STATE_COMPLETED
+        task.artifacts.append(Artifact(artifact_id=_ANSWER, parts=[_output(result)]))
+    else:
+        told = Message(message_id=f"{result.run}-{result.status}", role=Role.ROLE_AGENT, parts=[_explanation(result)])
+        task.status.CopyFrom(TaskStatus(state=_STATES[result.status], message=told))
+    return task
+
+
+def _output(result: StoredResult) -> Part:
+    output = json.loads(result.output or "null")
+    output = json.dumps(output, ensure_ascii=False) if has_inexact(output) else output
+    return new_text_part(output) if isinstance(output, str) else new_data_part(output)
+
+
+def _explanation(result: StoredResult) -> Part:
+    if result.status != "paused":
+        return new_text_part(result.reason)
+    calls = ", ".join(result.approvals)
+    return new_text_part(f"{result.reason} Once a person has answered {calls}, send any message to this task.")

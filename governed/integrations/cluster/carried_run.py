@@ -84,7 +84,7 @@ class CarriedRun:
         if isinstance(result.error, Unavailable | LedgerError):
             raise result.error
         if result.status in ("cancelled", "failed"):
-            await self._resources.engine.store.drop_requests(self._run)
+            await self._resources.engine.broker.end_run(self._run, "its run has ended")
         return result
 
     async def _conduct(self, agent: CompiledAgent, job: Job, journal: PostgresJournal, rows: list[Row]) -> Result[Any]:

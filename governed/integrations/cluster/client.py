@@ -29,13 +29,14 @@ Out = TypeVar("Out")
 class Cluster:
     """`temporal` is an address or a connected `temporalio` client, and `state` the workers' PostgreSQL URL.
 
-    It runs no agent and keeps no ledger. An agent is given for its manifest's hash and its types.
+    It runs no agent and keeps no ledger: a worker records its answers.
+    An agent is given for its manifest's hash and its types.
     """
 
     def __init__(self, temporal: str | Client, *, state: str) -> None:
         self._address = temporal
         self._store = open_store(state)
-        self._jobs, self._broker = Jobs(self._store), ApprovalBroker(self._store, None)
+        self._jobs, self._broker = Jobs(self._store), ApprovalBroker(self._store, lambda _: None)
         self._temporal: Temporal | None = None
         self._watch = Watch(self._jobs)
 
@@ -91,7 +92,7 @@ class Cluster:
 
     async def answer(self, call: str, approval: Approval) -> ApprovalRequest:
         """Store an answer and signal its run, which goes on by itself. Raises `InputError` if it doesn't count."""
-        request = await self._broker.answer(call, approval)
+        request = (await self._broker.answer(call, approval)).request
         with suppress(Unavailable):  # the answer is stored, so a worker will send the signal
             await (await self._connected()).wake(root_of(request.run))
             await self._jobs.mark_signalled(call)

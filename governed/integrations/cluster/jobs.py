@@ -26,8 +26,8 @@ from governed.runtime.state.store import Store
 
 # A pause no longer stands once a call that it waits for is answered, or the run is cancelled.
 _RESULTS = """SELECT run, manifest, CASE WHEN ended IS NOT NULL OR NOT (cancelled OR EXISTS (
-                  SELECT FROM governed.approvals WHERE call = ANY(waiting) AND answer IS NOT NULL)) THEN result END
-              FROM governed.jobs WHERE run = ANY($1)"""
+                  SELECT FROM governed.approvals WHERE call = ANY(jobs.waiting) AND approvals.waiting = 0))
+              THEN result END FROM governed.jobs WHERE run = ANY($1)"""
 _TAKE_UP = """UPDATE governed.jobs SET result = CASE WHEN ended IS NOT NULL THEN result END WHERE run = $1
               RETURNING manifest, request, cancelled, ended IS NOT NULL"""
 _SETTLE = f"""{IF_HELD}, settled AS (
@@ -136,11 +136,11 @@ class Jobs:
     async def unsignalled(self) -> list[tuple[str, str]]:
         """The run and the call of each answer that Temporal may not have heard of."""
         query = """SELECT root, call FROM governed.approvals JOIN governed.jobs ON run = root
-                   WHERE answer IS NOT NULL AND NOT signalled LIMIT 100"""
+                   WHERE due = 1 AND surface = '' AND signalled IS DISTINCT FROM id LIMIT 100"""
         return [(run, call) for run, call in await self.server.rows(query)]
 
     async def mark_signalled(self, call: str) -> None:
-        await self.server.rows("UPDATE governed.approvals SET signalled = answer IS NOT NULL WHERE call = $1", call)
+        await self.server.rows("UPDATE governed.approvals SET signalled = id WHERE call = $1 AND due = 1", call)
 
     async def see_workers(self, origin: str, name: str) -> dict[str, str]:
         """Say that this worker lives. Returns the others of the last hour, by their ledgers' origins."""

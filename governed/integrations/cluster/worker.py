@@ -174,6 +174,7 @@ class Worker:
             await asyncio.sleep(_TICK_SECONDS)
             with suppress(GovernedError):  # the runs report a server that is down, and the next tick tries again
                 await self._note_workers()
+                await self._resources.engine.broker.sweep()
                 carried = dict(self._carried)
                 for run in carried.keys() - await jobs.still_wanted(carried):
                     carried[run].cancel()

@@ -20,7 +20,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from governed.errors import InputError, ToolError
 from governed.guard import Approval, ApprovalRequest
-from governed.guard.approvals import check_answer
+from governed.guard.approvals import check_answer, person_at_hand
 from governed.runtime import Runtime
 from governed.runtime.approvals.terminal import describe
 
@@ -64,7 +64,7 @@ class Asker:
         """
         forms = self._has.elicitation
         try:
-            name = waiting.requester or f"{getpass.getuser()} (MCP client)"
+            name = person_at_hand(waiting, waiting.requester or f"{getpass.getuser()} (MCP client)")
             check_answer(waiting, Approval(True, name))
         except (InputError, OSError, KeyError):
             return False

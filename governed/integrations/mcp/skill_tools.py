@@ -15,9 +15,10 @@ from governed.errors import InputError, RefusedError, suggest
 from governed.formats.text import quoted
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
 from governed.integrations.mcp.serving import AgentServer, caller_of
-from governed.integrations.web.service import Service, reason_of
+from governed.integrations.web.service import Service
 from governed.models.http.history import alias
 from governed.policy.principal import Principal
+from governed.runtime.engine.served_results import reason_of
 
 _OPTIONS = {
     "thread": {"type": "string", "description": "A conversation to go on with."},

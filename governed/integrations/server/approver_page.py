@@ -19,9 +19,8 @@ async def respond(request: Request) -> HTMLResponse:
 
 @cache
 def _page() -> tuple[str, str]:
-    html, style, script = (
-        files(__package__).joinpath(f"page.{end}").read_text("utf-8") for end in ("html", "css", "js")
-    )
+    html, style = _read("page.html"), _read("page.css")
+    script = "\n".join(map(_read, ("page_session.js", "page_card.js", "page.js")))
     rules = [
         "default-src 'none'",
         f"style-src {_source(style)}",
@@ -32,6 +31,10 @@ def _page() -> tuple[str, str]:
         "frame-ancestors 'none'",  # or another site could lay its own button over ours
     ]
     return Template(html).substitute(style=style, script=script), "; ".join(rules)
+
+
+def _read(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _source(text: str) -> str:

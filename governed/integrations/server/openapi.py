@@ -27,6 +27,8 @@ class Operation:
     handler: Callable[[Request], Awaitable[Any]]
     takes: Any
     gives: Any  # None for a stream of events
+    query: Sequence[tuple[str, str]] = ()  # each parameter, and what it means
+    needs_body: bool = True
 
 
 def document(agent: Agent[Any, Any], operations: Sequence[Operation], root: str) -> Data:
@@ -52,14 +54,19 @@ def document(agent: Agent[Any, Any], operations: Sequence[Operation], root: str)
             "parameters": [
                 {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
                 for name in re.findall(r"{(\w+)}", path)
+            ]
+            + [
+                {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
+                for name, text in each.query
             ],
-            **({"requestBody": {"required": True, "content": content(each.takes)}} if each.takes else {}),
+            **({"requestBody": {"required": each.needs_body, "content": content(each.takes)}} if each.takes else {}),
             "responses": {
                 "200": {"description": "Done.", "content": content(each.gives)},
                 "default": {"description": "Refused.", "content": content(Error)},
             },
         }
-    paths["/health"]["get"]["security"] = []
+    for operation in (*paths["/health"].values(), *paths["/sign-in"].values()):
+        operation["security"] = []
     input, output = (
         adopted(typed.schema or {"type": "string"}) for typed in (compiled(agent).input, compiled(agent).output)
     )

@@ -1,71 +1,155 @@
-"use strict";
-// Everything from the server is set as text. A card never moves or changes under the pointer: new ones go at the end,
-// and one that no longer waits stays, greyed, until the page is loaded again.
+// The list. The address after `#` is the reader's place. New cards go at the end, and none leaves until they move on.
 
-const byId = (id) => document.getElementById(id);
-const cards = new Map();
-let token = ""; // in memory only; under a host app's own sign-in there is none
-let timer;
+const PAGE_SIZE = 25;
+const REFRESH_MS = 3000;
+const MOST_COUNTED = 1000;
+const cards = new Map(); // by approval
+let me = null;
+let timer, typing;
+let round = 0; // a reply to an earlier one is dropped
 
-async function send(path, body) {
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
-  byId("sign-in").hidden = response.status !== 401;
-  const data = await response.json();
-  if (!response.ok) throw new Error(response.status === 401 && !token ? "" : data.error);
-  return data;
-}
+const place = () => new URLSearchParams(location.hash.slice(1));
 
-function close(card, words) {
-  if (card.classList.contains("gone") && !words) return;
-  card.classList.add("gone");
-  card.querySelector(".about").textContent = words || "This call no longer waits.";
-  for (const control of card.querySelectorAll("button, input")) control.disabled = true;
-}
-
-async function answer(call, card, approved) {
-  const body = { approved, arguments_digest: call.arguments_digest, reason: card.querySelector(".reason").value };
-  try {
-    await send(`approvals/${encodeURIComponent(call.call)}`, body);
-    close(card, approved ? "Approved." : "Rejected.");
-  } catch (error) {
-    card.querySelector(".about").textContent = `Not answered: ${error.message}`;
+function placeWith(changes) {
+  const query = place();
+  for (const [name, value] of Object.entries({ call: "", after: "", ...changes })) {
+    if (value) query.set(name, value);
+    else query.delete(name);
   }
+  return `#${query}`;
 }
 
-function cardOf(call) {
-  const card = byId("card").content.firstElementChild.cloneNode(true);
-  const part = (selector) => card.querySelector(selector);
-  const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-  part("h2").textContent = `${call.agent} wants to call ${call.tool}`;
-  for (const [name, value] of Object.entries(call.shown)) part("dl").append(element("dt", name), element("dd", value));
-  part("dl").hidden = !part("dl").children.length;
-  part(".why").textContent = `${call.reason} (${call.rule})`;
-  const expires = new Date(call.expires * 1000).toLocaleString();
-  part(".about").textContent = `${call.requester ? `For ${call.requester} · ` : ""}Call ${call.call} · Expires ${expires}`;
-  part(".approve").disabled = !call.may_approve;
-  part(".approve").onclick = () => answer(call, card, true);
-  part(".reject").onclick = () => answer(call, card, false);
-  return card;
+function showPlace() {
+  const query = place();
+  const view = query.has("call") ? "" : (query.get("state") ?? "waiting");
+  for (const name of ["waiting", "answered"]) {
+    byId(name).ariaCurrent = name === view ? "page" : null;
+    byId(name).href = placeWith({ state: name === "waiting" ? "" : name });
+  }
+  if (document.activeElement !== byId("q")) byId("q").value = query.get("q") ?? "";
+  byId("tool").value = query.get("tool") ?? "";
+  byId("mine").checked = query.has("mine");
+  byId("filters").hidden = query.has("call");
+  Object.assign(byId("first"), { hidden: !query.has("after"), href: placeWith({}) });
 }
 
-async function refresh() {
+async function introduce() {
+  me = (await send("me")).data;
+  byId("me").textContent = me.tenant ? `${me.id} · ${me.tenant}` : me.id;
+  byId("tool").replaceChildren(new Option("Any", ""), ...me.tools.map((tool) => new Option(tool, tool)));
+  byId("sign-out").hidden = !sessionStorage.getItem("governed.token");
+  byId("sign-in").hidden = true;
+  byId("inbox").hidden = false;
+  showPlace();
+}
+
+async function fetchCalls() {
+  const query = place();
+  if (query.has("call")) {
+    try {
+      return { calls: [(await send(`approvals/${encodeURIComponent(query.get("call"))}`)).data], summary: "" };
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      return { calls: [], summary: "That call isn't yours to see, or is no longer stored." };
+    }
+  }
+  query.set("limit", PAGE_SIZE);
+  const { data, headers } = await send(`approvals?${query}`);
+  const next = headers.get("Link")?.match(/after=(\d+)/)?.[1];
+  return { calls: data, next, summary: summary(Number(headers.get("X-Total-Count")), query) };
+}
+
+function summary(total, query) {
+  const isFiltered = ["q", "tool", "mine"].some((name) => query.has(name));
+  const isAnswered = query.get("state") === "answered";
+  if (!total && isFiltered) return "No call matches.";
+  if (!total && isAnswered) return "Nothing has been answered lately.";
+  if (!total) return "Nothing waits for you." + (me.approves ? "" : " So far no call has needed an approver with your attributes.");
+  const count = `${total.toLocaleString()}${total === MOST_COUNTED ? " or more" : ""} ${total === 1 ? "call" : "calls"}`;
+  return `${count} ${isAnswered ? "answered" : "waiting"}${isFiltered ? ", by these filters" : ""}`;
+}
+
+async function showCalls(thisRound) {
+  const { calls, next, summary } = await fetchCalls();
+  if (thisRound !== round) return;
+  for (const call of calls) {
+    if (cards.has(call.approval)) cards.get(call.approval).update(call);
+    else byId("calls").append(cards.set(call.approval, new Card(call, refreshSoon)).get(call.approval).node);
+  }
+  if (byId("count").textContent !== summary) byId("count").textContent = summary;
+  Object.assign(byId("next"), { hidden: !next, href: placeWith({ after: next }) });
+  const listed = new Set(calls.map((call) => call.approval));
+  await Promise.all([...cards].filter(([approval, card]) => card.isOpen && !listed.has(approval)).map(([, card]) => card.look()));
+}
+
+// Returns whether to keep looking, which is only so under a host app's sign-in.
+async function signedOut(why) {
+  if (sessionStorage.getItem("governed.token")) why ||= me ? "Your session has ended. Sign in again." : "That token isn't valid, or has expired.";
+  sessionStorage.removeItem("governed.token");
+  me = null;
+  clearCards();
+  byId("me").textContent = "";
+  byId("inbox").hidden = byId("sign-out").hidden = true;
+  const hasOwnWay = await offerSignIn();
+  tell(why);
+  return !hasOwnWay;
+}
+
+async function refresh(why = "") {
   clearTimeout(timer);
+  const thisRound = ++round;
+  let keepsLooking = true;
   try {
-    const waiting = new Map((await send("approvals")).map((call) => [`${call.call} ${call.expires}`, call]));
-    for (const [key, card] of cards) if (!waiting.has(key)) close(card);
-    for (const [key, call] of waiting) if (!cards.has(key)) cards.set(key, byId("calls").appendChild(cardOf(call)));
-    byId("none").hidden = waiting.size > 0;
-    byId("notice").textContent = "";
+    if (!me) await introduce();
+    await showCalls(thisRound);
+    tell("");
   } catch (error) {
-    byId("notice").textContent = error.message;
+    const stale = (failure) => tell(`${failure.message} What you see may be out of date. Trying again…`);
+    if (error.status === 401) keepsLooking = (await signedOut(why).catch(stale)) ?? true;
+    else stale(error);
   }
-  if (byId("sign-in").hidden) timer = setTimeout(refresh, 3000);
+  if (keepsLooking && thisRound === round) timer = setTimeout(refresh, REFRESH_MS);
 }
 
-byId("sign-in").onsubmit = (event) => {
+function refreshSoon() {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, 500);
+}
+
+function clearCards() {
+  cards.clear();
+  byId("calls").replaceChildren();
+}
+
+function applyFilters() {
+  location.replace(placeWith({ q: byId("q").value.trim(), tool: byId("tool").value, mine: byId("mine").checked ? "true" : "" }));
+}
+
+byId("by-token").onsubmit = (event) => {
   event.preventDefault();
-  token = byId("token").value.trim();
+  const token = byId("token").value.trim();
+  if (!/^[!-~]+$/.test(token)) return tell("A token has no spaces or curly quotes. Paste it again, by itself.");
+  sessionStorage.setItem("governed.token", token);
+  byId("token").value = "";
   refresh();
 };
-refresh();
+byId("filters").onsubmit = (event) => event.preventDefault();
+byId("filters").oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(applyFilters, 250);
+};
+onhashchange = () => {
+  if (document.activeElement.matches("#first, #next")) byId("count").focus();
+  clearCards();
+  showPlace();
+  refresh();
+};
+onpagehide = () => sessionStorage.setItem("governed.scroll", JSON.stringify([location.hash, scrollY]));
+
+async function begin() {
+  history.scrollRestoration = "manual";
+  await refresh(await returnFromProvider().catch((error) => error.message));
+  const [hash, scrolled] = JSON.parse(sessionStorage.getItem("governed.scroll")) ?? [];
+  if (hash === location.hash) scrollTo(0, scrolled);
+}
+begin();

@@ -13,6 +13,7 @@ from governed import limits
 from governed.errors import BuildError, InputError
 from governed.formats import document
 from governed.formats.text import inert
+from governed.integrations.web.oidc import Oidc, OpenIdProvider
 from governed.policy.principal import Principal
 from governed.tools.threads import in_thread, is_async, settled
 
@@ -28,7 +29,7 @@ _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:\d{1,5})?")
 
 
 class Access:
-    """Give either `tokens`, each with its principal, or `authenticate`, a function of the Starlette request.
+    """Give `tokens`, each with its principal, or `oidc`, or both; or else `authenticate`, a function of the request.
 
     `hosts` are the names that clients use besides loopback's, and `origins` the other sites whose pages may call.
     """
@@ -38,13 +39,17 @@ class Access:
         *,
         tokens: Mapping[str, Principal] | None = None,
         authenticate: Authenticate | None = None,
+        oidc: Oidc | None = None,
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
         max_bytes: int = limits.REQUEST_BYTES,
         per_minute: int = limits.REQUESTS_A_MINUTE,
     ) -> None:
-        if bool(tokens) == (authenticate is not None):
-            raise BuildError("access needs either `tokens` or `authenticate`", "No surface is open to everyone.")
+        if bool(tokens or oidc) == (authenticate is not None):
+            raise BuildError(
+                "access needs either `tokens` or `authenticate`, and `oidc` counts as tokens",
+                "No surface is open to everyone.",
+            )
         for token, principal in (tokens or {}).items():
             if not isinstance(principal, Principal):
                 raise BuildError(f"a token must map to a Principal, not to a {type(principal).__name__}")
@@ -55,6 +60,7 @@ class Access:
         self._rules = AccessRules(
             tokens={sha256(token.encode()).digest(): principal for token, principal in (tokens or {}).items()},
             authenticate=authenticate,
+            provider=None if oidc is None else OpenIdProvider(oidc),
             hosts=frozenset([*LOOPBACK, *map(_host, _listed(hosts))]),
             origins=frozenset(map(_origin, _listed(origins))),
             max_bytes=max_bytes,
@@ -68,6 +74,7 @@ class AccessRules:
 
     tokens: Mapping[bytes, Principal]  # by digest, so that the time that a look-up takes says nothing about a token
     authenticate: Authenticate | None
+    provider: OpenIdProvider | None
     hosts: frozenset[str]
     origins: frozenset[str]
     max_bytes: int
@@ -85,11 +92,15 @@ class AccessRules:
     async def identify(self, request: Request) -> Principal | None:
         if (function := self.authenticate) is None:
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
-            return self.tokens.get(sha256(token.strip().encode()).digest()) if scheme.lower() == "bearer" else None
+            return await self._holder(token.strip()) if scheme.lower() == "bearer" else None
         found = await settled(function(request) if is_async(function) else await in_thread(lambda: function(request)))
         if not isinstance(found, Principal | None):
             raise TypeError(f"`authenticate` must return a Principal or None, not a {type(found).__name__}")
         return found
+
+    async def _holder(self, token: str) -> Principal | None:
+        listed = self.tokens.get(sha256(token.encode()).digest())
+        return listed or (await self.provider.holder(token) if self.provider else None)
 
 
 def rules_of(access: Access) -> AccessRules:

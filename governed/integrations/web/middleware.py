@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from governed.integrations.web.access import Access, rules_of
+from governed.integrations.web.oidc import ProviderUnavailable
 from governed.policy.principal import Principal, owner_of
 
 _PRINCIPAL = "governed.principal"
@@ -25,12 +26,16 @@ class Refusal(Exception):
 
 
 class AccessMiddleware:
-    """`public` are the paths that anyone may GET. They still get the checks of Host and Origin."""
+    """`public` are the paths that anyone may GET. Anyone may POST to `sign_in`, at the rate of a stranger.
 
-    def __init__(self, app: ASGIApp, access: Access, public: Collection[str] = ()) -> None:
+    They still get the checks of Host and Origin.
+    """
+
+    def __init__(self, app: ASGIApp, access: Access, public: Collection[str] = (), sign_in: str | None = None) -> None:
         self._app = app
         self._rules = rules_of(access)
         self._public = public
+        self._sign_in = sign_in
         self._rates = _Rates(self._rules.per_minute)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,7 +47,10 @@ class AccessMiddleware:
         try:
             self._check_place(request)
             path = scope["path"].removeprefix(scope.get("root_path", ""))
-            if request.method != "GET" or path not in self._public:
+            if (request.method, path) == ("POST", self._sign_in):
+                self._count(request, None)
+                receive = await self._read_ahead(request, receive)
+            elif request.method != "GET" or path not in self._public:
                 scope = {**scope, _PRINCIPAL: await self._admit(request)}
                 receive = await self._read_ahead(request, receive)
         except Refusal as refusal:
@@ -58,16 +66,22 @@ class AccessMiddleware:
             raise Refusal(403, "pages of that Origin may not call this server")
 
     async def _admit(self, request: Request) -> Principal:
+        try:
+            principal = await self._rules.identify(request)
+        except ProviderUnavailable as error:
+            raise Refusal(503, error.message) from None
+        self._count(request, principal)
+        if principal is None:
+            raise Refusal(401, "this needs a valid bearer token or sign-in", {"WWW-Authenticate": "Bearer"})
+        return principal
+
+    def _count(self, request: Request, principal: Principal | None) -> None:
         """Strangers are counted by address, apart from principals, so that they can't use up anyone's turns."""
-        principal = await self._rules.identify(request)
         address = request.client.host if request.client else ""
         caller = ("principal", owner_of(principal)) if principal else ("address", address)
         if wait := self._rates.wait(caller):
             message = f"the rate is over the limit per_minute ({self._rules.per_minute:,})"
             raise Refusal(429, message, {"Retry-After": str(math.ceil(wait))})
-        if principal is None:
-            raise Refusal(401, "this needs a valid bearer token or sign-in", {"WWW-Authenticate": "Bearer"})
-        return principal
 
     async def _read_ahead(self, request: Request, receive: Receive) -> Receive:
         """The whole body first, so that nothing behind this starts on one that turns out too large."""

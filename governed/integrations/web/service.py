@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import json
-import logging
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from governed.agent import Agent, Result
 from governed.agent.definition import compiled
 from governed.agent.run_events import Event
-from governed.errors import GovernedError, InputError
-from governed.formats.text import inert, quoted
-from governed.guard import ApprovalRequest
+from governed.errors import InputError, RefusedError
+from governed.formats.text import quoted
 from governed.policy.principal import Principal, owner_of
-from governed.runtime import Runtime
+from governed.runtime import Handle, Runtime
+from governed.runtime.approvals.life import WAITING
+from governed.runtime.engine.abandoning import abandon
+from governed.runtime.engine.pacing import Stream
+from governed.runtime.engine.served_results import as_served, reason_of
 from governed.runtime.runtime import RunOptions, engine_of
+from governed.runtime.state.results import Served, StoredResult
 
 Deps = Callable[[Principal], Any]
 
 RUNS_KEPT = 1_000  # how many of each principal's runs a surface remembers
-
-_log = logging.getLogger("governed")
 
 
 class NoSuchRun(InputError):
@@ -34,61 +36,118 @@ class NoSuchRun(InputError):
 
 
 class Service:
-    def __init__(self, agent: Agent[Any, Any], runtime: Runtime, deps: Deps | None = None) -> None:
-        engine_of(runtime).accept(agent, None)
-        self.agent, self.runtime, self._deps = agent, runtime, deps
+    """`surface` names a kind of server whose paused runs a `Carrier` takes on."""
+
+    def __init__(self, agent: Agent[Any, Any], runtime: Runtime, deps: Deps | None = None, surface: str = "") -> None:
+        self.engine = engine_of(runtime)
+        self.engine.accept(agent, None)
+        self.agent = agent
+        self.runtime = runtime
+        self.surface = surface
+        self._deps = deps
+        self._followers: dict[asyncio.Queue[Event], str] = {}  # each with its run
+
+    # Starting.
 
     def options(self, principal: Principal | None, thread: str | None, skill: str | None) -> RunOptions:
         return {"principal": principal, "thread": thread, "skill": skill, "deps": self._deps_of(principal)}
 
-    async def stream(self, input: Any, options: RunOptions) -> AsyncGenerator[Event, None]:
+    def start(self, input: Any, options: RunOptions, task: str = "", stream: Stream | None = None) -> Handle[Any]:
+        checked = self.engine.accept(self.agent, options.get("skill"))
+        extensions, listeners = ([stream], [stream.hear]) if stream else ([], [])
+        order = self.engine.order(checked, checked.input.check(input), options, extensions, listeners)
+        return self.engine.start(replace(order, served=self._served(task)))
+
+    async def stream(self, input: Any, options: RunOptions, task: str = "") -> AsyncGenerator[Event, None]:
         """A child's text and its ending are its parent's business, so only the root's events come out."""
-        root = None
-        async with aclosing(self.runtime.stream(self.agent, input, **options)) as events:
+        stream = Stream()
+        handle = self.start(input, options, task, stream)
+        async with aclosing(stream.follow(handle)) as events:
             async for event in events:
-                root = root or event.run_id
-                if event.run_id == root:
+                if event.run_id == handle.run_id:
                     yield event
+
+    # After a pause.
 
     async def check_owner(self, run_id: str, principal: Principal | None) -> None:
         """For a run that is paused or was interrupted, by its journal."""
         try:
-            header = (await engine_of(self.runtime).read_history(run_id)).header
+            header = (await self.engine.read_history(run_id)).header
         except InputError:
             raise NoSuchRun(run_id) from None
         if (header.owner, header.agent) != (owner_of(principal), self.agent.name):
             raise NoSuchRun(run_id)
 
-    async def resume(self, run_id: str, principal: Principal | None) -> Result[Any]:
+    async def resume(self, run_id: str, principal: Principal | None, accept: str | None = None) -> Result[Any]:
         await self.check_owner(run_id, principal)
-        return await self.runtime.resume(self.agent, run_id, deps=self._deps_of(principal))
+        return await self.carry(run_id, principal, accept)
 
-    async def waiting(self, run_id: str) -> list[ApprovalRequest]:
-        return [request for request in await self.runtime.approvals() if root_of(request) == run_id]
+    def carry(self, run_id: str, principal: Principal | None, accept: str | None = None) -> Handle[Any]:
+        """The caller knows whose run it is. Its `deps` are made anew."""
+        return self.engine.resume(self.agent, run_id, self._deps_of(principal), accept, [self._tell], self._served())
 
-    async def abandon(self, run_id: str) -> None:
-        """Withdraw a paused run's questions, so that nobody approves a call that is no longer wanted."""
-        await asyncio.shield(engine_of(self.runtime).store.drop_requests(run_id))
+    async def go_on(self, run_id: str, principal: Principal, accept: str | None = None) -> None:
+        """Resume it, unless it has gone on by itself. Returns once it has ended or paused again."""
+        while running := self.engine.scheduler().runs.get(run_id):
+            await asyncio.wait([running])
+        try:
+            reason_of(await self.resume(run_id, principal, accept))
+        except (NoSuchRun, RefusedError):
+            if running := self.engine.scheduler().runs.get(run_id):
+                await asyncio.wait([running])
+            elif (stored := await self.stored(run_id, principal)) is None or stored.status == "paused":
+                raise
+
+    async def abandon(self, run_id: str, principal: Principal) -> None:
+        engine = self.engine
+        ending = abandon(
+            engine.services(), compiled(self.agent), run_id, principal.id, keep_journal=engine.keeps_journals
+        )
+        await asyncio.shield(ending)
+
+    @contextmanager
+    def following(self, run_id: str) -> Iterator[asyncio.Queue[Event]]:
+        """The events of the run's later attempts in this process."""
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        self._followers[events] = run_id
+        try:
+            yield events
+        finally:
+            del self._followers[events]
+
+    # How a run stands.
+
+    async def waiting(self, run_id: str) -> list[str]:
+        return [case.call for case in await self.engine.broker.of_run(run_id) if case.state is WAITING]
+
+    async def stored(self, run_id: str, principal: Principal) -> StoredResult | None:
+        found = await self.engine.store.results.of_run(run_id)
+        return found if found and (found.owner, found.agent) == (owner_of(principal), self.agent.name) else None
+
+    async def of_task(self, task: str, principal: Principal) -> StoredResult | None:
+        return await self.engine.store.results.of_task(owner_of(principal), self.agent.name, task)
+
+    async def has_paused(self, run_id: str, principal: Principal) -> bool:
+        """Now or earlier."""
+        if await self.stored(run_id, principal):
+            return True
+        return run_id not in self.engine.scheduler().runs and bool(await self.engine.broker.of_run(run_id))
+
+    def as_served(self, result: Result[Any], principal: Principal) -> StoredResult:
+        reason_of(result)  # which logs a failure
+        return as_served(result, compiled(self.agent), owner_of(principal), Served(self.surface))
 
     def output(self, result: Result[Any]) -> Any:
         """As JSON data."""
-        if result.status != "completed":
-            return None
-        text = compiled(self.agent).output.text(result.output)
-        return text if compiled(self.agent).output.schema is None else json.loads(text)
+        return json.loads(as_served(result, compiled(self.agent), "", Served(self.surface)).output or "null")
+
+    def _served(self, task: str = "") -> Served | None:
+        return Served(self.surface, task) if self.surface else None
+
+    def _tell(self, event: Event) -> None:
+        for events, run_id in self._followers.items():
+            if run_id == event.run_id:
+                events.put_nowait(event)
 
     def _deps_of(self, principal: Principal | None) -> Any:
         return self._deps(principal) if self._deps and principal else None
-
-
-def reason_of(result: Result[Any]) -> str:
-    """A failure's text may hold anything, so it goes to the operator's log, and the caller gets its kind."""
-    if result.status != "failed":
-        return result.reason
-    _log.error("run %s failed: %s", result.run_id, inert(result.reason))
-    return f"The run failed with {type(result.error or GovernedError('')).__name__}. The server's log says why."
-
-
-def root_of(request: ApprovalRequest) -> str:
-    """A child's id starts with its root's."""
-    return request.run.partition(".")[0].partition("-")[0]

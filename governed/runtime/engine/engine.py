@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict
 
 from governed.agent.definition import AnyAgent, CompiledAgent, compiled
@@ -12,7 +13,7 @@ from governed.errors import InputError, RefusedError, suggest
 from governed.formats.text import inert
 from governed.ledger.recorder import Recorder
 from governed.policy.principal import Principal, owner_of
-from governed.runtime.approvals.broker import ApprovalBroker
+from governed.runtime.approvals.run_approvals import Asking
 from governed.runtime.engine.call_context import call_contexts
 from governed.runtime.engine.listeners import Listener, broadcaster, listeners_of
 from governed.runtime.engine.live import Extension
@@ -23,8 +24,10 @@ from governed.runtime.engine.run_order import RunOrder, Services, new_run_id
 from governed.runtime.engine.scheduler import RunScheduler
 from governed.runtime.engine.workspaces import PathName, Workspaces
 from governed.runtime.handle import Handle
+from governed.runtime.notices.notifier import Notifier
 from governed.runtime.quotas import Accounts, PrincipalAccount
 from governed.runtime.state.journal_state import JournalState
+from governed.runtime.state.results import Served
 from governed.runtime.state.run_states import RunState
 from governed.runtime.state.store import Store
 
@@ -43,7 +46,8 @@ class Engine:
         *,
         recorder: Recorder,
         store: Store,
-        broker: ApprovalBroker,
+        asking: Asking,
+        notifier: Notifier,
         workspaces: Workspaces,
         pinned: set[str] | None,
         listeners: list[Listener],
@@ -53,7 +57,9 @@ class Engine:
     ) -> None:
         self.recorder = recorder
         self.store = store
-        self.broker = broker
+        self.asking = asking
+        self.broker = asking.broker
+        self.notifier = notifier
         self.workspaces = workspaces
         self.listeners = listeners
         self.concurrency = concurrency
@@ -99,7 +105,9 @@ class Engine:
             extensions=extensions,
         )
 
-    def order_again(self, agent: AnyAgent, history: JournalState, deps: Any) -> RunOrder:
+    def order_again(
+        self, agent: AnyAgent, history: JournalState, deps: Any, listeners: Sequence[Listener] = ()
+    ) -> RunOrder:
         """The order that a journal's run began with."""
         header = history.header
         checked = self.accept(agent, header.skill)
@@ -110,7 +118,8 @@ class Engine:
             skill=header.skill,
             deps=deps,
         )
-        return self.order(checked, checked.input.restore(header.input, header.member), options)
+        order = self.order(checked, checked.input.restore(header.input, header.member), options, (), listeners)
+        return replace(order, served=header.served)
 
     def start(self, order: RunOrder) -> Handle[Any]:
         if order.account:
@@ -119,8 +128,20 @@ class Engine:
         root = RootRun(self.services(), order, JournalState(run_id))
         return self._launch(order.agent, run_id, order.thread, self._run_and_release(root))
 
-    def resume(self, agent: AnyAgent, run_id: str, deps: Any, accept: str | None) -> Handle[Any]:
-        return self._launch(self.accept(agent), run_id, None, self._resume(agent, run_id, deps, accept))
+    def resume(
+        self,
+        agent: AnyAgent,
+        run_id: str,
+        deps: Any,
+        accept: str | None,
+        listeners: Sequence[Listener] = (),
+        served: Served | None = None,
+    ) -> Handle[Any]:
+        """`served` is for a run that no server has carried until now."""
+        checked = self.accept(agent)
+        if accept is None and self.asking.carries_over:
+            accept = checked.manifest.hash
+        return self._launch(checked, run_id, None, self._resume(agent, run_id, deps, accept, listeners, served))
 
     async def run_in_turn(self, root: RootRun, *, keep_journal: bool) -> Result[Any]:
         async with self.scheduler().admitted(root.order.thread_key):
@@ -137,7 +158,7 @@ class Engine:
         return JournalState(run_id, await self.store.read_journal(run_id))
 
     def services(self) -> Services:
-        return Services(self.recorder, self.store, self.broker, self.scheduler().connections)
+        return Services(self.recorder, self.store, self.asking, self.scheduler().connections)
 
     def scheduler(self) -> RunScheduler:
         """That of the present event loop."""
@@ -145,6 +166,7 @@ class Engine:
         if loop not in self._schedulers:
             for closed in [each for each in list(self._schedulers) if each.is_closed()]:
                 self._schedulers.pop(closed, None)
+            self.notifier.start()
             self._schedulers[loop] = RunScheduler(self.store, self.concurrency)
         return self._schedulers[loop]
 
@@ -158,6 +180,7 @@ class Engine:
                     await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(scheduler.drain(timeout), loop))
         finally:
             self._schedulers.clear()
+            await self.notifier.aclose()
             await self.store.aclose()
             self.recorder.close()
 
@@ -173,12 +196,21 @@ class Engine:
         finally:
             await root.release(keep_journal=self.keeps_journals)
 
-    async def _resume(self, agent: AnyAgent, run_id: str, deps: Any, accept: str | None) -> Result[Any]:
+    async def _resume(
+        self,
+        agent: AnyAgent,
+        run_id: str,
+        deps: Any,
+        accept: str | None,
+        listeners: Sequence[Listener],
+        served: Served | None,
+    ) -> Result[Any]:
         journal, rows = await self.store.claim_journal(run_id)
         try:
             history = JournalState(run_id, rows)
             check_resumable(history, compiled(agent), accept)
-            order = self.order_again(agent, history, deps)
+            order = self.order_again(agent, history, deps, listeners)
+            order = replace(order, served=order.served or served)
             if history.state_of(run_id) is RunState.INTERRUPTED and not self.store.shared:  # else see `handover`
                 history = await reconciled(history, journal, self.recorder)
         except BaseException:

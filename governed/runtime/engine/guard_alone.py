@@ -39,9 +39,12 @@ async def guard_alone(services: Services, order: RunOrder) -> AsyncIterator[Guar
         raise
     finally:
         await runner.close(guard)
-        runner.end(result or runner.result("cancelled"))
-        if tree.approvals.waiting:
-            await uninterrupted(services.store.drop_requests(tree.history.root))
+        result = result or runner.result("cancelled")
+        try:
+            if tree.approvals.has_cases:
+                await uninterrupted(tree.approvals.end(result.status))
+        finally:
+            runner.end(result)
 
 
 class _ContainedHost:

@@ -20,6 +20,7 @@ from governed.runtime.engine.handover import Handover, NoHandover
 from governed.runtime.engine.reconciling import boot_id
 from governed.runtime.engine.run_order import RunOrder, Services, grow_tree
 from governed.runtime.engine.runner import Runner, ended_row, uninterrupted
+from governed.runtime.engine.served_results import as_served
 from governed.runtime.engine.thread_view import Contribution, ThreadView
 from governed.runtime.engine.tree import RunTree
 from governed.runtime.state.encoding import VERSION
@@ -38,7 +39,7 @@ def check_resumable(history: JournalState, agent: CompiledAgent, accepted: str |
     if accepted not in (None, current):
         raise RefusedError(f"{agent.name} has the manifest {current}, not the one that was named")
     if last != current and accepted is None:
-        advice = f"To go on under the new one, name it: `--accept {current}`, or `accept=` in Python."
+        advice = f"To go on under the new one, use `--carry-over`, or name it: `--accept {current}` (`accept=`)."
         raise RefusedError(f"run {run} began under the manifest {last}, and {agent.name} has changed", advice)
 
 
@@ -64,13 +65,18 @@ class RootRun:
         """The caller holds the thread."""
         order, began = self.order, time.monotonic()
         tree = await self._grow_tree()
+        # Before the first entry, so that a cancellation meanwhile leaves no run open in the ledger.
+        if self._history.rows:
+            await tree.approvals.take_up(self._history)
+        briefing = await self._waiting_in_thread() if tree.thread else ""
+
         runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane="")
         try:
             journal = await self._begin(runner, tree)
         except GovernedError as error:
             return runner.end(runner.stopped_by(error))
 
-        run, guard = runner.open(journal)
+        run, guard = runner.open(journal, briefing)
 
         async def conclude(result: Result[Any]) -> Result[Any]:
             try:
@@ -139,7 +145,19 @@ class RootRun:
             turns=len(tree.thread.turns) if tree.thread else 0,
             labels=sorted(tree.shared.tally.labels),
             salt=tree.shared.salt.hex(),
+            served=order.served,
         )
+
+    async def _waiting_in_thread(self) -> str:
+        """Instructions, so they hold nothing that a model or a user wrote."""
+        assert self.order.thread_key
+        cases = await self._services.store.approvals.waiting_in(*self.order.thread_key)
+        others = [case for case in cases if case.root != self._history.root and time.time() < case.lapses]
+        if not others:
+            return ""
+        calls = ", ".join(f"{case.request.tool} (call {case.call})" for case in others)
+        advice = "They have not run. Don't make them again. The user can withdraw them in the application."
+        return f"These calls, from earlier in this conversation, still wait for approval: {calls}. {advice}"
 
     async def _commit_turn(self, runner: Runner, run: AgentRun, tree: RunTree, result: Result[Any]) -> Result[Any]:
         if tree.thread is None or not runner.contribute(run, self.order.input, result):
@@ -152,9 +170,15 @@ class RootRun:
     ) -> None:
         if result.status == "paused":
             await journal.append(PausedRow(run=result.run_id, seconds=seconds))
-        if can_go_on(state_after(result)):
+        elif can_go_on(state_after(result)):
             return
-        if tree.approvals.waiting or self._history.rows:
-            await uninterrupted(self._services.store.drop_requests(result.run_id))
+        if (served := self.order.served) and (result.status == "paused" or self._history.rows):
+            stored = as_served(result, self.order.agent, tree.shared.owner, served)
+            await uninterrupted(self._services.store.results.keep(stored))
+        if result.status == "paused":
+            await tree.approvals.pause()
+            return
+        if tree.approvals.has_cases:
+            await uninterrupted(tree.approvals.end(result.status))
         if keep_journal:
             await journal.append(ended_row(self.order.agent, result))

@@ -14,12 +14,13 @@ from governed.ledger.recorder import Recorder
 from governed.models.http.connections import Connections
 from governed.policy.paths import Workspace
 from governed.policy.principal import Principal, owner_of
-from governed.runtime.approvals.broker import ApprovalBroker, RunApprovals
+from governed.runtime.approvals.run_approvals import Asking, AskingRun, RunApprovals
 from governed.runtime.engine.live import Extension
 from governed.runtime.engine.thread_view import ThreadView
 from governed.runtime.engine.tree import RunTree
 from governed.runtime.quotas import PrincipalAccount
 from governed.runtime.state.journal_state import JournalState
+from governed.runtime.state.results import Served
 from governed.runtime.state.store import Store, ThreadKey
 
 
@@ -27,7 +28,7 @@ from governed.runtime.state.store import Store, ThreadKey
 class Services:
     recorder: Recorder
     store: Store
-    broker: ApprovalBroker
+    asking: Asking
     connections: Connections  # of the present event loop
 
 
@@ -44,6 +45,7 @@ class RunOrder:
     deps: Any
     account: PrincipalAccount | None
     extensions: Sequence[Extension]
+    served: Served | None = None
 
     @property
     def thread_key(self) -> ThreadKey | None:
@@ -72,7 +74,15 @@ def grow_tree(
         tally=tally,
         salt=bytes.fromhex(history.header.salt) if history.rows else os.urandom(16),
     )
-    approvals = RunApprovals(services.broker, history.root, can_pause=can_pause)
+
+    def said() -> list[str]:
+        now = order.agent.input.message(order.input).text if can_pause else order.input
+        return [*(thread.said() if thread else ()), now]
+
+    surface = order.served.surface if order.served else ""
+    approvals = RunApprovals(
+        services.asking, AskingRun(history.root, order.agent.name, shared, said, surface, can_pause)
+    )
     return RunTree(shared, history, thread, approvals, services.connections, order.account, order.extensions)
 
 

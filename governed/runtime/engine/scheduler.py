@@ -18,6 +18,7 @@ class RunScheduler:
         self.connections = Connections()
         self.runs: dict[str, asyncio.Task[Any]] = {}
         self.listening: set[asyncio.Task[None]] = set()
+        self.chores: set[asyncio.Task[None]] = set()  # which go on for as long as the runtime does
         self._store = store
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self._queues: dict[ThreadKey, asyncio.Lock] = {}  # which hand over in order of arrival
@@ -47,6 +48,9 @@ class RunScheduler:
     async def drain(self, timeout: float | None) -> None:
         """Let the runs end, cancel those that take longer, and close the connections."""
         try:
+            for chore in self.chores:
+                chore.cancel()
+            await asyncio.gather(*self.chores, return_exceptions=True)
             if self.runs:
                 await asyncio.wait(self.runs.values(), timeout=timeout)
         finally:

@@ -42,9 +42,11 @@ class ThreadView:
 
     def trust_the_user(self, tally: Tally) -> None:
         """What they typed in earlier turns counts for `from: user`."""
-        for turn in self.turns:
-            if "" in turn.lanes:
-                tally.trust(USER, turn.lanes[""][0].text)
+        for text in self.said():
+            tally.trust(USER, text)
+
+    def said(self) -> list[str]:
+        return [turn.lanes[""][0].text for turn in self.turns if "" in turn.lanes]
 
     def conversation(self, lane: str, agent: str, ask: Ask) -> Conversation:
         turns = {turn.run: turn.lanes[lane] for turn in self.turns if lane in turn.lanes}

@@ -15,7 +15,7 @@ from governed.guard.scope import RunScope, SharedRunContext
 from governed.ledger.records import Parent
 from governed.memory.memory import Ask, Conversation
 from governed.models.http.connections import Connections
-from governed.runtime.approvals.broker import RunApprovals
+from governed.runtime.approvals.run_approvals import RunApprovals
 from governed.runtime.engine.live import Extension
 from governed.runtime.engine.thread_view import ThreadView
 from governed.runtime.state.journal_state import JournalState

@@ -16,6 +16,7 @@ from governed.guard.outcome import Outcome, Status
 from governed.policy.principal import Principal, owner_key
 from governed.policy.verdict import Verdict
 from governed.runtime.state.encoding import VERSION, encode
+from governed.runtime.state.results import Served
 
 Json = dict[str, Any]  # a message or a reply, in the form of `governed.models`
 
@@ -92,6 +93,7 @@ class Header(AttemptRow, frozen=True, kw_only=True, tag="header"):
     turns: int  # how many of the thread's came before it
     labels: list[str]
     salt: str
+    served: Served | None = None
 
     @property
     def owner(self) -> str:

@@ -25,7 +25,7 @@ _ENDS = {RunState.COMPLETED, RunState.TERMINATED, RunState.FAILED, RunState.CANC
 MOVES: dict[RunState, set[RunState]] = {
     RunState.NEW: {RunState.RUNNING},
     RunState.RUNNING: {RunState.PAUSED, RunState.INTERRUPTED, *_ENDS},
-    RunState.PAUSED: {RunState.RUNNING},
+    RunState.PAUSED: {RunState.RUNNING, RunState.CANCELLED},
     RunState.INTERRUPTED: {RunState.RUNNING},
     **{end: set() for end in _ENDS},
 }

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Protocol, runtime_checkable
 
 from governed.errors import InputError, StateError
 from governed.formats.text import quoted
-from governed.guard.approvals import Approval, ApprovalRequest
 from governed.memory.vector import VectorStore
 from governed.models.messages import Message, message_from_data, message_to_data
-from governed.policy.principal import Principal
+from governed.runtime.state.approval_table import ApprovalTable
 from governed.runtime.state.encoding import VERSION, encode
+from governed.runtime.state.outbox import Outbox
+from governed.runtime.state.results import ResultTable
 from governed.runtime.state.rows import Header, Row
 
 ThreadKey = tuple[str, str]  # `owner_of` the principal, and the thread's name
@@ -71,6 +72,15 @@ class Store(Protocol):
     @property
     def vectors(self) -> VectorStore: ...
 
+    @property
+    def approvals(self) -> ApprovalTable: ...
+
+    @property
+    def outbox(self) -> Outbox: ...
+
+    @property
+    def results(self) -> ResultTable: ...
+
     def secrets(self) -> list[str]:
         """The paths that no tool may read or write."""
 
@@ -91,19 +101,6 @@ class Store(Protocol):
 
     async def add_turn(self, key: ThreadKey, turn: Turn) -> int:
         """Whole or not at all, and once for each run. Returns its number, from 1."""
-
-    async def put_request(self, root: str, request: ApprovalRequest) -> None:
-        """Replaces one for the same call, and its answer."""
-
-    async def requests(self, root: str | None = None) -> list[tuple[ApprovalRequest, Approval | None]]: ...
-
-    async def put_answer(self, request: ApprovalRequest, approval: Approval) -> bool:
-        """False unless this very request is stored, and has no answer yet."""
-
-    async def take_request(self, call: str) -> bool:
-        """Delete it. True for only one caller."""
-
-    async def drop_requests(self, root: str) -> None: ...
 
     async def erase(self, runs: Collection[str], principal: str | None = None) -> None:
         """Remove all content of these root runs, and of every run and thread of this principal, named by `owner_of`.
@@ -140,29 +137,3 @@ def read_turn(thread: str, run: str, content: bytes | str | None, labels: Sequen
         return Turn.read(run, content, json.loads(labels) if isinstance(labels, str) else labels)
     except (ValueError, LookupError, TypeError) as error:
         raise StateError(f"the turn of run {run} in thread {thread} can't be read: {error}") from None
-
-
-def read_requests(root: str | None, rows: Iterable[Any]) -> list[tuple[ApprovalRequest, Approval | None]]:
-    """From each call's id, request and answer."""
-    found = []
-    for call, request, answer in rows:
-        try:
-            found.append((ApprovalRequest(**json.loads(request)), answer and _decode_answer(answer)))
-        except (ValueError, LookupError, TypeError) as error:
-            if root:  # in a listing, one run's damage doesn't hide the others; resuming that run reports it
-                raise StateError(f"the approval {call} of run {root} can't be read: {error}") from None
-    return found
-
-
-def encode_request(request: ApprovalRequest) -> bytes:
-    return encode(asdict(request))
-
-
-def encode_answer(approval: Approval) -> bytes:
-    return encode(asdict(approval))
-
-
-def _decode_answer(content: bytes | str) -> Approval:
-    data = json.loads(content)
-    by = data["by"] if isinstance(data["by"], str) else Principal(**data["by"])
-    return Approval(data["approved"], by, data["reason"], data["_note"])

@@ -9,7 +9,7 @@ import asyncio
 import os
 import secrets
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from governed.errors import StateError
 from governed.runtime.state.postgres.migrations import migrate
 from governed.runtime.state.postgres.url import DatabaseUrl
 from governed.runtime.state.store import Unavailable
+from governed.runtime.state.tables import Statement
 
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
@@ -67,6 +68,16 @@ class Database:
     async def rows(self, statement: str, *values: object) -> list[Any]:
         found: list[Any] = await self.do(lambda connection: connection.fetch(statement, *values))
         return found
+
+    async def apply(self, statements: Sequence[Statement]) -> bool:
+        async def apply(connection: Connection) -> bool:
+            for number, statement in enumerate(statements):
+                status = await connection.execute(*statement)  # such as "UPDATE 1"
+                if status.endswith(" 0") and number == 0:
+                    return False
+            return True
+
+        return await (self.transact(apply) if len(statements) > 1 else self.do(apply))
 
     def owe(self, statement: str, *values: object) -> None:
         """Run a statement as soon as the database can be reached."""

@@ -38,7 +38,9 @@ async def erase(connection: Connection, runs: Collection[str], principal: str | 
     for statement, *values in (
         ("DELETE FROM governed.journals WHERE run = ANY($1)", affected),
         ("DELETE FROM governed.jobs WHERE run = ANY($1)", affected),
-        ("DELETE FROM governed.approvals WHERE root = ANY($1) OR requester = $2", affected, principal),
+        ("DELETE FROM governed.approvals WHERE root = ANY($1) OR owner = $2", affected, principal),
+        ("DELETE FROM governed.results WHERE run = ANY($1) OR owner = $2", affected, principal),
+        ("DELETE FROM governed.outbox WHERE root = ANY($1)", affected),
         ("DELETE FROM governed.vectors WHERE run = ANY($1)", runs),
         ("DELETE FROM governed.vectors WHERE run IN (SELECT run FROM governed.turns WHERE owner = $1)", principal),
         ("UPDATE governed.turns SET content = NULL WHERE run = ANY($1)", runs),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from asyncpg import Connection
 
 from governed.errors import StateError
+from governed.runtime.state.approval_schema import approval_steps
 
 STEPS = (
     """
@@ -34,6 +35,15 @@ STEPS = (
 
     CREATE TABLE governed.workers (origin text PRIMARY KEY, name text NOT NULL, seen timestamptz NOT NULL);
     """,
+    ";".join(
+        approval_steps(
+            schema="governed.",
+            serial="bigserial PRIMARY KEY",
+            request="convert_from(request, 'UTF8')",
+            answer="convert_from(answer, 'UTF8')",
+            order="number",
+        )
+    ),
 )
 _LOCK = 0x676F7665726E6564  # "governed"
 

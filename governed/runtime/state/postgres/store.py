@@ -9,23 +9,22 @@ from contextlib import asynccontextmanager
 from asyncpg import Connection
 
 from governed.errors import RefusedError
-from governed.guard.approvals import Approval, ApprovalRequest
+from governed.runtime.state.approval_table import ApprovalTable
+from governed.runtime.state.outbox import Outbox
 from governed.runtime.state.postgres.database import Database
 from governed.runtime.state.postgres.erasing import erase
 from governed.runtime.state.postgres.holds import Hold
 from governed.runtime.state.postgres.journals import PostgresJournal, read_rows
 from governed.runtime.state.postgres.url import DatabaseUrl
 from governed.runtime.state.postgres.vectors import PostgresVectors
+from governed.runtime.state.results import ResultTable
 from governed.runtime.state.rows import Header, Row
 from governed.runtime.state.store import (
     Journal,
     ThreadKey,
     Turn,
     check_root_id,
-    encode_answer,
-    encode_request,
     no_journal,
-    read_requests,
     read_turn,
     thread_digest,
 )
@@ -37,6 +36,9 @@ class PostgresStore:
     def __init__(self, address: DatabaseUrl) -> None:
         self.server = Database(address)
         self.vectors = PostgresVectors(self.server)
+        self.approvals = ApprovalTable(self.server)
+        self.outbox = Outbox(self.server)
+        self.results = ResultTable(self.server)
 
     def secrets(self) -> list[str]:
         return self.server.address.secret_files()
@@ -93,29 +95,6 @@ class PostgresStore:
             return int(await connection.fetchval("SELECT number FROM governed.turns WHERE run = $1", turn.run))
 
         return await self.server.transact(add)
-
-    async def put_request(self, root: str, request: ApprovalRequest) -> None:
-        statement = """INSERT INTO governed.approvals (call, root, requester, digest, request)
-                       VALUES ($1, $2, $3, $4, $5) ON CONFLICT (call) DO UPDATE SET number = excluded.number,
-                       root = $2, requester = $3, digest = $4, request = $5, answer = NULL, signalled = false"""
-        content = encode_request(request)
-        await self.server.rows(statement, request.call, root, request.requester, request.arguments_digest, content)
-
-    async def requests(self, root: str | None = None) -> list[tuple[ApprovalRequest, Approval | None]]:
-        query = f"SELECT call, request, answer FROM governed.approvals {'WHERE root = $1' if root else ''}"
-        return read_requests(root, await self.server.rows(f"{query} ORDER BY number", *([root] if root else [])))
-
-    async def put_answer(self, request: ApprovalRequest, approval: Approval) -> bool:
-        statement = """UPDATE governed.approvals SET answer = $3
-                       WHERE call = $1 AND digest = $2 AND answer IS NULL RETURNING true"""
-        content = encode_answer(approval)
-        return bool(await self.server.rows(statement, request.call, request.arguments_digest, content))
-
-    async def take_request(self, call: str) -> bool:
-        return bool(await self.server.rows("DELETE FROM governed.approvals WHERE call = $1 RETURNING true", call))
-
-    async def drop_requests(self, root: str) -> None:
-        await self.server.rows("DELETE FROM governed.approvals WHERE root = $1", root)
 
     async def erase(self, runs: Collection[str], principal: str | None = None) -> None:
         await self.server.transact(lambda connection: erase(connection, runs, principal))

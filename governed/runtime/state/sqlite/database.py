@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from governed.errors import StateError
+from governed.runtime.state.approval_schema import approval_steps
+from governed.runtime.state.tables import Statement
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -24,6 +27,9 @@ STEPS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE approvals (call TEXT PRIMARY KEY, root TEXT, requester TEXT, digest TEXT, request TEXT,
            answer TEXT)""",
         "CREATE INDEX approvals_by_root ON approvals (root)",
+    ),
+    approval_steps(
+        schema="", serial="integer PRIMARY KEY AUTOINCREMENT", request="request", answer="answer", order="rowid"
     ),
 )
 
@@ -42,6 +48,18 @@ class Database:
     async def change(self, statement: str, values: Any) -> bool:
         """Whether any row changed."""
         return await self.transact(lambda connection: connection.execute(statement, values).rowcount > 0)
+
+    async def rows(self, statement: str, *values: object) -> list[Any]:
+        return await self.select(_translated(statement), values)
+
+    async def apply(self, statements: Sequence[Statement]) -> bool:
+        def apply(connection: Connection) -> bool:
+            for number, (statement, *values) in enumerate(statements):
+                if not connection.execute(_translated(statement), values).rowcount and number == 0:
+                    return False
+            return True
+
+        return await self.transact(apply)
 
     async def transact(self, work: Callable[[Connection], T], mode: str = "IMMEDIATE") -> T:
         import sqlite3
@@ -81,3 +99,8 @@ class Database:
                     connection.execute(f"PRAGMA user_version = {number}")
             self._connection = connection
         return self._connection
+
+
+def _translated(statement: str) -> str:
+    """From the form that `Tables` takes."""
+    return re.sub(r"\$(?=\d)", "?", statement).replace("governed.", "")

@@ -10,7 +10,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from governed.guard.approvals import Approval, ApprovalRequest
+from governed.runtime.state.approval_table import ApprovalTable
+from governed.runtime.state.outbox import Outbox
+from governed.runtime.state.results import ResultTable
 from governed.runtime.state.rows import Header, Row
 from governed.runtime.state.sqlite.claims import claim, discard
 from governed.runtime.state.sqlite.database import Database
@@ -20,9 +22,6 @@ from governed.runtime.state.store import (
     Journal,
     ThreadKey,
     Turn,
-    encode_answer,
-    encode_request,
-    read_requests,
     read_turn,
     thread_digest,
 )
@@ -39,6 +38,9 @@ class SqliteStore:
         self._database = Database(self.folder / "state.db")
         self._journals = JournalFolder(self.folder / "journals")
         self.vectors = SqliteVectors(self._database)
+        self.approvals = ApprovalTable(self._database)
+        self.outbox = Outbox(self._database)
+        self.results = ResultTable(self._database)
         self._made = False
 
     def secrets(self) -> list[str]:
@@ -86,26 +88,6 @@ class SqliteStore:
 
         return await self._database.transact(add)
 
-    async def put_request(self, root: str, request: ApprovalRequest) -> None:
-        row = request.call, root, request.requester, request.arguments_digest, encode_request(request).decode()
-        await self._database.change("INSERT OR REPLACE INTO approvals VALUES (?, ?, ?, ?, ?, NULL)", row)
-
-    async def requests(self, root: str | None = None) -> list[tuple[ApprovalRequest, Approval | None]]:
-        query = f"SELECT call, request, answer FROM approvals {'WHERE root = ?' if root else ''} ORDER BY rowid"
-        return read_requests(root, await self._database.select(query, [root] if root else []))
-
-    async def put_answer(self, request: ApprovalRequest, approval: Approval) -> bool:
-        row = encode_answer(approval).decode(), request.call, request.arguments_digest
-        return await self._database.change(
-            "UPDATE approvals SET answer = ? WHERE call = ? AND digest = ? AND answer IS NULL", row
-        )
-
-    async def take_request(self, call: str) -> bool:
-        return await self._database.change("DELETE FROM approvals WHERE call = ?", [call])
-
-    async def drop_requests(self, root: str) -> None:
-        await self._database.change("DELETE FROM approvals WHERE root = ?", [root])
-
     async def erase(self, runs: Collection[str], principal: str | None = None) -> None:
         journals = await self._journals_to_erase(set(runs), principal)
 
@@ -117,12 +99,17 @@ class SqliteStore:
                        WHERE (owner, thread) IN (SELECT owner, thread FROM turns WHERE run = ?)""",
                     [run],
                 )
+                for table, has_ended in (("approvals", "waiting = 0 AND due = 0"), ("results", "ended IS NOT NULL")):
+                    same_thread = "(owner, thread) IN (SELECT owner, thread FROM turns WHERE run = ?)"
+                    connection.execute(f"DELETE FROM {table} WHERE {has_ended} AND {same_thread}", [run])
                 connection.execute("UPDATE turns SET content = NULL WHERE run = ?", [run])
                 connection.execute("DELETE FROM vectors WHERE run = ?", [run])
-            connection.executemany("DELETE FROM approvals WHERE root = ?", [[run] for run in (*runs, *journals)])
+            for rows in ("approvals WHERE root", "outbox WHERE root", "results WHERE run"):
+                connection.executemany(f"DELETE FROM {rows} = ?", [[run] for run in (*runs, *journals)])
             connection.execute("DELETE FROM vectors WHERE run IN (SELECT run FROM turns WHERE owner = ?)", [principal])
             connection.execute("DELETE FROM turns WHERE owner = ?", [principal])
-            connection.execute("DELETE FROM approvals WHERE requester = ?", [principal])
+            connection.execute("DELETE FROM approvals WHERE owner = ?", [principal])
+            connection.execute("DELETE FROM results WHERE owner = ?", [principal])
 
         self._journals.erase(journals)
         if self._database.file.exists():
