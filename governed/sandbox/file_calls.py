@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from governed.policy.decide import ALLOW
 from governed.policy.gather import resolve
 from governed.sandbox import kernel
-from governed.sandbox.notices import Notice, signed
+from governed.sandbox.notices import SyscallNotice, signed
 from governed.sandbox.refusals import Refusals
 from governed.sandbox.survey import Survey, is_beneath
 from governed.sandbox.syscalls import NUMBERS
@@ -43,7 +43,7 @@ class Files:
         self._readable = frozenset([*survey.readable, *system, scratch])
         self._writable = frozenset([*survey.writable, scratch])
 
-    def answer(self, notice: Notice) -> None:
+    def answer(self, notice: SyscallNotice) -> None:
         """Raises `OSError` for the caller."""
         a, b, c, d, e, _ = notice.arguments
         match notice.name:
@@ -82,7 +82,7 @@ class Files:
             case _:
                 notice.fail(errno.ENOSYS)
 
-    def _open(self, notice: Notice, folder: int, path: int, flags: int, mode: int) -> None:
+    def _open(self, notice: SyscallNotice, folder: int, path: int, flags: int, mode: int) -> None:
         if flags & os.O_PATH or flags & os.O_TMPFILE == os.O_TMPFILE:
             return notice.proceed()
         reads = flags & os.O_ACCMODE != os.O_WRONLY
@@ -104,7 +104,7 @@ class Files:
         finally:
             os.close(opened)
 
-    def _truncate(self, notice: Notice, path: int, length: int) -> None:
+    def _truncate(self, notice: SyscallNotice, path: int, length: int) -> None:
         """Never passed on, since an older Landlock would let it through."""
         place = self._place(notice, _HERE, path, follow=True)
         if place is None or not self._grants("write", place):
@@ -113,21 +113,21 @@ class Files:
             os.truncate(f"/proc/self/fd/{file}", length)
         return notice.succeed()
 
-    def _make_folder(self, notice: Notice, folder: int, path: int, mode: int) -> None:
+    def _make_folder(self, notice: SyscallNotice, folder: int, path: int, mode: int) -> None:
         if not (place := self._ours_to_write(notice, folder, path)):
             return notice.proceed()
         with _parent(place) as (parent, name):
             os.mkdir(name, _masked(notice, mode), dir_fd=parent)
         return notice.succeed()
 
-    def _remove(self, notice: Notice, folder: int, path: int, *, is_folder: bool) -> None:
+    def _remove(self, notice: SyscallNotice, folder: int, path: int, *, is_folder: bool) -> None:
         if not (place := self._ours_to_write(notice, folder, path)):
             return notice.proceed()
         with _parent(place) as (parent, name):
             (os.rmdir if is_folder else os.unlink)(name, dir_fd=parent)
         return notice.succeed()
 
-    def _link(self, notice: Notice, target: int, folder: int, path: int) -> None:
+    def _link(self, notice: SyscallNotice, target: int, folder: int, path: int) -> None:
         place = self._ours_to_write(notice, folder, path)
         # A link in the way of a closed path would lead whoever uses that path to files that aren't closed.
         if not place or self._survey.leads_to_closed(place.resolved, "write"):
@@ -136,7 +136,7 @@ class Files:
             os.symlink(notice.text(target), name, dir_fd=parent)
         return notice.succeed()
 
-    def _rename(self, notice: Notice, source: tuple[int, int], target: tuple[int, int], flags: int) -> None:
+    def _rename(self, notice: SyscallNotice, source: tuple[int, int], target: tuple[int, int], flags: int) -> None:
         old, new = (self._place(notice, *each, follow=False) for each in (source, target))
         if old is None or new is None or flags & ~_NO_REPLACE:
             return notice.proceed()
@@ -175,12 +175,12 @@ class Files:
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
 
-    def _set_mode(self, notice: Notice, folder: int, path: int, mode: int) -> None:
+    def _set_mode(self, notice: SyscallNotice, folder: int, path: int, mode: int) -> None:
         with self._changing(notice, folder, path, follow=True) as file:
             os.chmod(file, mode & 0o777)
         notice.succeed()
 
-    def _keep_owner(self, notice: Notice, folder: int, path: int, ids: tuple[int, int], *, follow: bool) -> None:
+    def _keep_owner(self, notice: SyscallNotice, folder: int, path: int, ids: tuple[int, int], *, follow: bool) -> None:
         """No owner changes. But `tar` and `cp -p` ask for the one that a file has already."""
         with self._changing(notice, folder, path, follow=follow) as file:
             status = os.stat(file)
@@ -188,21 +188,21 @@ class Files:
             raise OSError(errno.EPERM, "it would change")
         notice.succeed()
 
-    def _set_times(self, notice: Notice, folder: int, path: int, address: int, flags: int) -> None:
+    def _set_times(self, notice: SyscallNotice, folder: int, path: int, address: int, flags: int) -> None:
         times = struct.pack("32s", notice.read(address, 32)) if address else None
         with self._changing(notice, folder, path, follow=not flags & _AT_NO_FOLLOW) as file:
             kernel.syscall(NUMBERS["utimensat"], _HERE, file.encode(), times, 0)
         notice.succeed()
 
     @contextmanager
-    def _changing(self, notice: Notice, folder: int, path: int, *, follow: bool) -> Iterator[str]:
+    def _changing(self, notice: SyscallNotice, folder: int, path: int, *, follow: bool) -> Iterator[str]:
         place = self._place(notice, folder, path, follow=follow)
         if place is None or not self._grants("write", place):
             raise OSError(errno.EPERM, "it isn't granted")
         with kernel.pinned(place.resolved) as file:
             yield f"/proc/self/fd/{file}"
 
-    def _ours_to_write(self, notice: Notice, folder: int, path: int) -> _Place | None:
+    def _ours_to_write(self, notice: SyscallNotice, folder: int, path: int) -> _Place | None:
         place = self._place(notice, folder, path, follow=False)
         if place is None or _is_under(place.resolved, self._writable):
             return None
@@ -211,7 +211,7 @@ class Files:
         is_granted = self._allows("write", place) if is_idle else self._grants("write", place)
         return place if is_granted else None
 
-    def _is_in_system(self, notice: Notice, address: int) -> bool:
+    def _is_in_system(self, notice: SyscallNotice, address: int) -> bool:
         try:
             path = notice.text(address)
         except (OSError, OverflowError):
@@ -230,7 +230,7 @@ class Files:
     def _allows(self, access: str, place: _Place) -> bool:
         return is_beneath(place.resolved, [self._scratch]) or self._survey.allows(access, place.given, place.resolved)
 
-    def _place(self, notice: Notice, folder: int, address: int, *, follow: bool) -> _Place | None:
+    def _place(self, notice: SyscallNotice, folder: int, address: int, *, follow: bool) -> _Place | None:
         """With no address, the descriptor itself is meant. None if the path is nothing that a policy could grant."""
         try:
             path = notice.text(address) if address else ""
@@ -269,5 +269,5 @@ def _parent(place: _Place) -> Iterator[tuple[int, str]]:
         yield descriptor, name
 
 
-def _masked(notice: Notice, mode: int) -> int:
+def _masked(notice: SyscallNotice, mode: int) -> int:
     return mode & 0o777 & ~notice.octal("status", "Umask")

@@ -19,7 +19,7 @@ _NOTICE = struct.Struct("QIIiIQ6Q")
 _PATH_BYTES = 4096
 
 
-class Notice:
+class SyscallNotice:
     """One held call. Its thread may be killed at any moment, and then an answer goes nowhere."""
 
     def __init__(self, listener: int) -> None:

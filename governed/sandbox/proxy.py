@@ -24,7 +24,7 @@ from governed.policy.hosts import is_public, resolve_host
 from governed.policy.layer import Layer
 from governed.policy.network import ANY_PATH, METHODS, Address
 from governed.policy.rules import Rules
-from governed.sandbox.notices import Notice, signed
+from governed.sandbox.notices import SyscallNotice, signed
 
 Admit = Callable[[UrlFact], Awaitable[Decision]]  # decides one connection, and records it durably
 
@@ -45,7 +45,7 @@ class Proxy:
         self._rules = Rules("", "", None, (), layers)
         self._admit = admit
 
-    async def answer(self, notice: Notice) -> None:
+    async def answer(self, notice: SyscallNotice) -> None:
         """Answer one `connect`, and serve the connection if it is for the proxy. Raises `OSError` for the caller."""
         number, authority = signed(notice.arguments[0]), _authority(notice)
         if authority != _ADDRESS:
@@ -143,7 +143,7 @@ class Proxy:
         raise _Refused(502, f"{host} didn't accept the connection.")
 
 
-def _authority(notice: Notice) -> str:
+def _authority(notice: SyscallNotice) -> str:
     """Where the caller wants to go."""
     data = notice.read(notice.arguments[1], min(notice.arguments[2] & 0xFFFFFFFF, 24)).ljust(24, b"\0")
     (family,), (port,) = struct.unpack_from("H", data), struct.unpack_from("!H", data, 2)

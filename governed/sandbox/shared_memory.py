@@ -7,7 +7,7 @@ import os
 import stat
 
 from governed.sandbox import kernel
-from governed.sandbox.notices import Notice
+from governed.sandbox.notices import SyscallNotice
 
 _FOLDER = "/dev/shm/"
 _PASSED_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC
@@ -19,7 +19,7 @@ class SharedMemory:
     def __init__(self, folder: str) -> None:
         self._folder = folder
 
-    def takes(self, notice: Notice) -> bool:
+    def takes(self, notice: SyscallNotice) -> bool:
         """Answers the call if it is about /dev/shm. Raises `OSError` for the caller."""
         places = _PATHS.get(notice.name, ())
         names = [_name_in(notice, notice.arguments[place]) for place in places]
@@ -37,7 +37,7 @@ class SharedMemory:
         return True
 
 
-def _name_in(notice: Notice, address: int) -> str:
+def _name_in(notice: SyscallNotice, address: int) -> str:
     """Empty unless the path names a file right in /dev/shm."""
     try:
         path = notice.text(address)
@@ -47,7 +47,7 @@ def _name_in(notice: Notice, address: int) -> str:
     return name if path.startswith(_FOLDER) and "/" not in name and name not in (".", "..") else ""
 
 
-def _open(notice: Notice, folder: int, name: str, flags: int) -> None:
+def _open(notice: SyscallNotice, folder: int, name: str, flags: int) -> None:
     opened = os.open(name, flags & _PASSED_FLAGS | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
     try:
         if not stat.S_ISREG(os.fstat(opened).st_mode):

@@ -11,7 +11,7 @@ from governed import limits
 from governed.sandbox.census import Census
 from governed.sandbox.file_calls import Files
 from governed.sandbox.filters import SIGNAL_CALLS, STARTING_CALLS
-from governed.sandbox.notices import Notice, is_waiting, signed
+from governed.sandbox.notices import SyscallNotice, is_waiting, signed
 from governed.sandbox.refusals import NO_LISTENING, NO_NETWORK, Refusals
 from governed.sandbox.shared_memory import SharedMemory
 
@@ -57,7 +57,7 @@ class HeldCalls:
             self._loop.remove_reader(self._listener)
             return
         try:
-            notice = Notice(self._listener)
+            notice = SyscallNotice(self._listener)
         except OSError:  # the caller was interrupted or killed
             return
         try:
@@ -75,21 +75,21 @@ class HeldCalls:
         except Exception as error:
             notice.fail(getattr(error, "errno", None) or errno.EINVAL)
 
-    def _answer_start(self, notice: Notice) -> None:
+    def _answer_start(self, notice: SyscallNotice) -> None:
         if self._census.admits(notice.pid):
             return notice.proceed()
         most = self._census.most
         self._refusals.other(f"It may have {most:,} processes and threads. To allow more, raise sandbox.processes.")
         return notice.fail(errno.EAGAIN)
 
-    def _start_connection(self, notice: Notice) -> None:
+    def _start_connection(self, notice: SyscallNotice) -> None:
         if self._proxy is None or len(self._connections) >= limits.SANDBOX_CONNECTIONS:
             raise OSError(errno.ENOBUFS, "too many connections")
         task = self._loop.create_task(self._connect(self._proxy, notice))
         self._connections.add(task)
         task.add_done_callback(self._connections.discard)
 
-    async def _connect(self, proxy: Proxy, notice: Notice) -> None:
+    async def _connect(self, proxy: Proxy, notice: SyscallNotice) -> None:
         try:
             await proxy.answer(notice)
         except (OSError, OverflowError) as error:
@@ -99,7 +99,7 @@ class HeldCalls:
             notice.fail(errno.EACCES)
 
 
-def _answer_signal(notice: Notice) -> None:
+def _answer_signal(notice: SyscallNotice) -> None:
     """For a kernel whose Landlock doesn't cover signals. The target is in a register, so it can't be changed."""
     target, group = signed(notice.arguments[0]), os.getpgid(notice.pid)
     if target in (0, -group) or (target > 0 and os.getpgid(target) == group):

@@ -17,7 +17,7 @@ from governed.integrations.server.approval_routes import LISTING, ApprovalRoutes
 from governed.integrations.server.bodies import Answer, Health, Resume, Run, Said, Start, Waiting
 from governed.integrations.server.handling import endpoint, read_body
 from governed.integrations.server.registry import RunRegistry
-from governed.integrations.server.sign_in import SignInRoutes
+from governed.integrations.server.sign_in_routes import SignInRoutes
 from governed.integrations.server.streaming import RunStream, continued
 from governed.integrations.web.access import Access, rules_of
 from governed.integrations.web.carrier import Carrier
@@ -49,7 +49,7 @@ def create_app(agent: Agent[Any, Any], runtime: Runtime, access: Access, *, deps
         openapi.Operation("POST", "/approvals/{call}/withdraw", approvals.withdraw, None, Waiting),
         openapi.Operation("GET", "/me", approvals.me, None, bodies.Me),
         openapi.Operation("GET", "/sign-in", sign_in.ways, None, bodies.SignInWays),
-        openapi.Operation("POST", "/sign-in", sign_in.sign_in, bodies.SignIn, bodies.SignedIn),
+        openapi.Operation("POST", "/sign-in", sign_in.sign_in, bodies.SignInCode, bodies.SignedIn),
         openapi.Operation("GET", "/health", api.health, None, Health),
     ]
 

@@ -28,7 +28,7 @@ class Answer(Body):
     reason: str = Field("", max_length=2000, description="A note. The model and the requester read a rejection's.")
 
 
-class SignIn(Body):
+class SignInCode(Body):
     code: str
     code_verifier: str
     redirect_uri: str

@@ -15,7 +15,7 @@ from governed.errors import StateError
 from governed.models.http.tls import trusted_roots
 from governed.runtime.blocking import start_apart
 from governed.runtime.notices.receivers import NoticeReceiver, checked_url, name_of_receiver, request_to
-from governed.runtime.state.outbox import Delivery, Notice, Outbox
+from governed.runtime.state.outbox import DueNotice, Notice, Outbox
 
 POLL_SECONDS = 0.5
 SEND_SECONDS = 15  # for a receiver to answer
@@ -67,7 +67,7 @@ class Notifier:
                 return
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _deliver(self, delivery: Delivery) -> None:
+    async def _deliver(self, delivery: DueNotice) -> None:
         receiver, notice = self.receivers[delivery.receiver], delivery.notice
         try:
             failure = await self._send(receiver, notice)

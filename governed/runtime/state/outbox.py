@@ -25,7 +25,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     version: int = VERSION
 
 
-class Delivery(Struct, frozen=True):
+class DueNotice(Struct, frozen=True):
     notice: Notice
     receiver: str
     tries: int  # with this one
@@ -46,7 +46,7 @@ class Outbox:
         for statement in posting([notice], receivers):
             await self._tables.apply([statement])
 
-    async def claim(self, receiver: str, now: float, until: float) -> Delivery | None:
+    async def claim(self, receiver: str, now: float, until: float) -> DueNotice | None:
         """One that is due. No other process gets it before `until`."""
         query = """SELECT id, tries, content FROM governed.outbox WHERE receiver = $1 AND due <= $2
                    ORDER BY due, number LIMIT 1"""
@@ -54,13 +54,13 @@ class Outbox:
         while found := await self._tables.rows(query, receiver, now):
             name, tries, content = found[0]
             if await self._tables.apply([(claim, receiver, name, tries, until)]):
-                return Delivery(msgspec.convert(json.loads(content), Notice), receiver, tries + 1)
+                return DueNotice(msgspec.convert(json.loads(content), Notice), receiver, tries + 1)
         return None
 
-    async def put_off(self, delivery: Delivery, until: float) -> None:
+    async def put_off(self, delivery: DueNotice, until: float) -> None:
         statement = "UPDATE governed.outbox SET due = $3 WHERE receiver = $1 AND id = $2"
         await self._tables.apply([(statement, delivery.receiver, delivery.notice.id, until)])
 
-    async def remove(self, delivery: Delivery) -> None:
+    async def remove(self, delivery: DueNotice) -> None:
         statement = "DELETE FROM governed.outbox WHERE receiver = $1 AND id = $2"
         await self._tables.apply([(statement, delivery.receiver, delivery.notice.id)])

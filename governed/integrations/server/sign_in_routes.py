@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from starlette.requests import Request
 
-from governed.integrations.server.bodies import SignedIn, SignIn, SignInWays
+from governed.integrations.server.bodies import SignedIn, SignInCode, SignInWays
 from governed.integrations.server.handling import read_body
 from governed.integrations.web.access import AccessRules
 from governed.integrations.web.middleware import Refusal
@@ -24,5 +24,5 @@ class SignInRoutes:
         """Trade an OpenID provider's authorization code for a token. This needs no token."""
         if self._provider is None:
             raise Refusal(404, "this server has no OpenID provider")
-        body = await read_body(request, SignIn)
+        body = await read_body(request, SignInCode)
         return SignedIn(token=await self._provider.redeem(body.code, body.code_verifier, body.redirect_uri, body.nonce))
