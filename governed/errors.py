@@ -69,7 +69,16 @@ class ModelError(GovernedError):
 
 
 class ToolError(GovernedError):
-    """Raise this in a tool to give the model an error in exactly these words."""
+    """Raise this in a tool to give the model an error in exactly these words.
+
+    `no_effect=True` says that nothing was done, so the call gives back its share of each limit.
+    """
+
+    no_effect = False
+
+    def __init__(self, message: str, advice: str = "", *, no_effect: bool = False) -> None:
+        super().__init__(message, advice)
+        self.no_effect = no_effect
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -77,7 +77,40 @@ CONSTRAINT = record(
         "is": told("Marks the argument as a path or URL, or as neither.", many(choice(*MARKS))),
     },
 )
+CONDITION = told("In CEL: see docs/business-rules.md.", TEXT)
+OTHERWISE = {"say": TEXT, "otherwise": choice("deny", "ask"), "approvers": APPROVERS}
+LOOKUP = record(
+    ["tool"],
+    tool=told("An idempotent tool: its name, or module:attribute.", TEXT),
+    parameters=told("Its arguments, in the order in which conditions give them.", TEXTS),
+    record=told("Fields of its result that the ledger keeps in clear.", TEXTS),
+)
+LIMIT = record(
+    ["tools"],
+    tools=TEXTS,
+    per=told("Each set of values has a count of its own.", many(CONDITION)),
+    within=told("A sliding window, such as 24h.", {"type": "string", "pattern": "^[0-9]+ ?[smhd]$"}),
+    max_calls=COUNT,
+    sum=CONDITION,
+    max=NUMBER,
+    **OTHERWISE,
+)
+GIVEN = record(
+    now=TEXT,
+    lookups=told('Results, under order("A-1"), or order for any arguments.', named({})),
+    failing=TEXTS,
+    earlier=named(many(record(args={}, result={}))),
+    limits=told("How much of each is used.", named(either(NUMBER, {"type": "array"}))),
+    principal=named({}),
+    labels=TEXTS,
+    calls=COUNT,
+    totals=named(NUMBER),
+    **{"from": named(TEXTS)},
+)
 TOOL_RULE = record(
+    let=told("Names for this rule's conditions.", named(CONDITION)),
+    lock=told("Calls that share a name and value run one at a time.", named(CONDITION)),
+    require=told("All must hold.", many(either(CONDITION, record(["that"], that=CONDITION, **OTHERWISE)))),
     deny=BOOLEAN,
     approval=choice("required"),
     approvers=APPROVERS,
@@ -103,6 +136,7 @@ EXAMPLE = record(
     principal=named({}),
     labels=TEXTS,
     input=told("What the user typed.", TEXT),
+    given=GIVEN,
 )
 SECTIONS = {
     "filesystem": told("Path patterns. Denies beat grants.", record(read=TEXTS, write=TEXTS, deny=TEXTS)),
@@ -117,6 +151,8 @@ SECTIONS = {
     ),
     "labels": told("What puts each label on a run.", named(record(paths=TEXTS, tools=TEXTS))),
     "flows": told("What a run may no longer do once it has a label.", many(ref("flow"))),
+    "lookups": told("Tools that the guard may call for itself. Each is a function in conditions.", named(LOOKUP)),
+    "limits": told("Counted across runs, threads, processes and replicas.", named(LIMIT)),
 }
 POLICY = {**HEAD, **SECTIONS, "examples": told("Calls for `governed policy test`.", many(ref("example")))}
 RULE_PARTS = {"constraint": CONSTRAINT, "flow": FLOW}
@@ -177,7 +213,7 @@ ENDPOINT = {
     "headers_env": told("For each header, the variable that holds its value.", named(TEXT)),
     "timeout": told("Seconds for one call.", NUMBER),
 }
-SERVER = record(command=TEXTS, policy=GRANTS["policy"], transport=choice("http", "sse"), **ENDPOINT)
+SERVER = record(command=TEXTS, idempotent=TEXTS, policy=GRANTS["policy"], transport=choice("http", "sse"), **ENDPOINT)
 SKILL = record(description=TEXT, instructions=TEXTS, function=CODE, tool=ref("tool"), children=many(CODE), **GRANTS)
 AGENT = {
     "name": TEXT,

@@ -17,6 +17,7 @@ FRAMEWORKS = "governed.integrations.frameworks"
 # Each shared name, with the only places that may hold it.
 SHARED_MODULES = {
     # The same part of each of the two stores.
+    "counters": {f"{STATE}.postgres", f"{STATE}.sqlite"},
     "database": {f"{STATE}.postgres", f"{STATE}.sqlite"},
     "journals": {f"{STATE}.postgres", f"{STATE}.sqlite"},
     "vectors": {f"{STATE}.postgres", f"{STATE}.sqlite"},

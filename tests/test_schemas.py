@@ -44,10 +44,13 @@ SAMPLES = {
         tools:
           "*": {approval: required, arguments: {"p*": [{is: read_path}, {one_of: [a, 1], otherwise: ask}]}}
           "w*": {approval: required, approvers: {count: 1}}
+          "r*": {let: {who: principal.id}, lock: {who: who}, require: ["who != ''", {that: "true", otherwise: ask}]}
+        lookups: {note: {tool: read_file, parameters: path}}
+        limits: {reads: {tools: read_file, per: principal.id, within: 24h, max_calls: 5}}
         approvals: {by: {role: manager}, expires: 72h, keys: [{key: KEY}]}
         labels: {private: {paths: notes}}
         flows: [{after: private, effects: [network], then: deny}]
-        examples: [{tool: read_file, arguments: {path: .env}, expect: deny}]
+        examples: [{tool: read_file, arguments: {path: .env}, expect: deny, given: {earlier: {a: [{result: 1}]}}}]
         """,
     "ceiling": "{version: 1, models: ['https://h.test'], mcp: [{command: [server, notes]}], a2a: []}",
     "principals": "{version: 1, principals: {ana: {token_env: TOKEN, attributes: {role: manager}}}}",

@@ -36,6 +36,7 @@ def policy() -> None:
 @principal_option
 @click.option("--label", "labels", metavar="NAME", multiple=True, help="A label that the run has taken on.")
 @click.option("--input", "typed", metavar="TEXT", default="", help="What the user typed, for `from: user`.")
+@click.option("--given", metavar="JSON|FILE", help="Looked-up values, earlier calls, counts and time, as in a witness.")
 @json_option
 def explain(
     agent: str,
@@ -47,17 +48,31 @@ def explain(
     principal: str | None,
     labels: tuple[str, ...],
     typed: str,
+    given: str | None,
     as_json: bool,
 ) -> None:
     """Give the verdict on one call, which isn't run.
 
-    Exits 0 for allow, 3 for ask and 1 for deny. Interceptors aren't consulted.
+    Exits 0 for allow, 3 for ask and 1 for deny. Interceptors aren't consulted, and no lookup is run.
     """
+    from governed.formats import document
+    from governed.policy.given import NOTHING_GIVEN, read_given
     from governed.runtime.dry_run.explain import explain_call
 
+    facts = NOTHING_GIVEN
+    if given:
+        facts = read_given(document.parse(given, "--given") if given.lstrip()[:1] == "{" else document.load(given))
     loaded, who = load_agent(agent, profile), read_principal(principal)
     decision = explain_call(
-        loaded, tool, arguments, skill=skill, workspace=workspace, principal=who, labels=labels, typed=typed
+        loaded,
+        tool,
+        arguments,
+        skill=skill,
+        workspace=workspace,
+        principal=who,
+        labels=labels,
+        typed=typed,
+        given=facts,
     )
     if as_json:
         told = {
@@ -70,6 +85,8 @@ def explain(
     else:
         say(f"{decision.verdict}  {decision.rule}", fg=COLOURS[decision.verdict], bold=True)
         say(f"{decision.reason}\n{decision.advice}".strip())
+        for other in decision.asks[1:]:
+            say(f"Also {other.rule}: {other.reason}")
         if decision.labels:
             say(f"The run takes on the labels: {', '.join(sorted(decision.labels))}.")
     sys.exit({"allow": FINE, "ask": INCOMPLETE, "deny": FINDING}[decision.verdict])

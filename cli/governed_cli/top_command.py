@@ -23,6 +23,7 @@ COMMANDS = [
     "keygen",
     "manifest",
     "ledger",
+    "limits",
     "mcp",
     "policy",
     "replay",

@@ -13,6 +13,7 @@ from governed.agent.budget import Budget
 from governed.agent.compile.compiler import compile_agent
 from governed.agent.compile.defining_files import declaring_files
 from governed.agent.compile.inputs import Policies, check_name, policies_of
+from governed.agent.compile.lookup_tools import with_lookup_tools
 from governed.agent.definition import AgentDefinition, AnyAgent, CompiledAgent, Router, SkillDefinition
 from governed.agent.delegation import AgentTool
 from governed.agent.loop.guardrails import Guardrail
@@ -43,7 +44,8 @@ class Agent(AnyAgent, Generic[In, Out]):
     """Immutable and reusable. A definition that can't work raises `BuildError` here.
 
     The first `policy` grants and any others narrow; with none, no path, host or command is granted. `tools` is short
-    for a single skill. Among several skills the `router` chooses, or else the model.
+    for a single skill. Among several skills the `router` chooses, or else the model. `lookups` are tools that the
+    model never gets, for a policy's lookups to name.
     """
 
     _grants = True  # False for a composition
@@ -68,6 +70,7 @@ class Agent(AnyAgent, Generic[In, Out]):
         memory: Memory | None = None,
         proxy: str | None = None,
         sandbox: Mapping[str, Any] | None = None,
+        lookups: object = (),
     ) -> None:
         name = check_name(name, "an agent")
         for value, kind in ((model, Model), (budget, Budget), (memory, Memory)):
@@ -106,7 +109,7 @@ class Agent(AnyAgent, Generic[In, Out]):
             sandbox=read_settings(DocumentNode.of(sandbox or {}, "sandbox")),
             files=declaring_files(),
         )
-        self._compiled = compile_agent(definition)
+        self._compiled = compile_agent(with_lookup_tools(definition, ToolSet(lookups)))
 
     @staticmethod
     def load(file: str | os.PathLike[str], *, profile: str | None = None) -> Agent[Any, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -84,7 +84,7 @@ class AgentDefinition:
     grants: bool  # False for a composition, whose members' policies grant, and whose own only narrow
     routes: Mapping[str, SkillDefinition]  # the skills at which a run may begin
     skills: Mapping[str, SkillDefinition]  # those, and their parts
-    tools: Mapping[str, Executor]  # of all skills
+    tools: Mapping[str, Executor]  # of all skills, and of the lookups
     children: Mapping[str, CompiledAgent]
     budget: Budget
     interceptors: Interceptors
@@ -98,6 +98,7 @@ class AgentDefinition:
     proxy: str | None
     sandbox: Mapping[str, Any]  # the settings, as `read_settings` gives them
     files: tuple[str, ...]  # in which it was declared
+    lookups: Mapping[str, Executor] = field(default_factory=dict, kw_only=True)  # by what its policies call them
 
     @cached_property
     def executors(self) -> dict[str, Mapping[str, Executor]]:
@@ -137,6 +138,19 @@ class CompiledAgent(AgentDefinition):
         yield self
         for child in self.children.values():
             yield from child.walk()
+
+    @cached_property
+    def has_business_rules(self) -> bool:
+        """It, or any agent beneath it."""
+        return any(layer.has_business_rules for each in self.walk() for layer in each.rulebook.all_layers())
+
+    @cached_property
+    def path_variables(self) -> frozenset[str]:
+        """The attributes of the principal that a grant names, here or beneath."""
+        books = [each.rulebook for each in self.walk()]
+        layers = [layer for book in books for layer in book.all_layers()]
+        layers += [layer for book in books for server in book.spec.mcp or () for layer in book.server_layers(server)]
+        return frozenset(name for layer in layers for name in layer.path_variables)
 
     @cached_property
     def code_digest(self) -> str:

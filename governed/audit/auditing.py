@@ -8,6 +8,7 @@ from pathlib import Path
 
 from governed.audit.approval_checks import ApprovalBook
 from governed.audit.attempts import Attempts
+from governed.audit.business_checks import BusinessAudit
 from governed.audit.call_checks import check_approval, check_decision, check_outcome
 from governed.audit.entry_stream import MALFORMED, STARTS, Placed, StoredManifests, joined
 from governed.audit.recorded_runs import Fault, RecordedRun, RecordedRuns
@@ -27,6 +28,9 @@ from governed.ledger.records import (
     LedgerKeyed,
     LedgerPruned,
     LedgerRecovered,
+    LimitReleased,
+    LookupDecided,
+    LookupFinished,
     ModelCalled,
     PayloadErased,
     Record,
@@ -90,19 +94,22 @@ def audit(
     checkpoints: Sequence[PathName] = (),
     trust: PathName | None = None,
     reviewed: Sequence[PathName] = (),
+    payload_key: PathName | None = None,
 ) -> Audit:
     """Audit one ledger, or several whose runs are joined.
 
     With a `trust` file, no manifest may be wider than every reviewed one. `reviewed` adds those that no ledger holds.
+    With the `payload_key`, business rules are decided again from their sealed facts too.
     """
-    return Auditor(verify_together(folders, keys, checkpoints)).run(trust, reviewed)
+    return Auditor(verify_together(folders, keys, checkpoints), payload_key).run(trust, reviewed)
 
 
 class Auditor:
-    def __init__(self, ledgers: list[Verification]) -> None:
+    def __init__(self, ledgers: list[Verification], payload_key: PathName | None = None) -> None:
         self.result = Audit(ledgers, [finding for each in ledgers for finding in each.findings])
         self._folders = [Path(each.folder) for each in ledgers]
         self.manifests = StoredManifests(self._folders)
+        self._business = BusinessAudit(self._folders, payload_key)
         self._attempts = Attempts(ledgers)
         self._runs = RecordedRuns(self.manifests, self._attempts.forget)
         self._first_used: dict[str, Placed] = {}  # by the manifest of a root run
@@ -131,6 +138,8 @@ class Auditor:
             if observe:
                 observe(placed, self._run_of(str(placed.entry.get("run"))), mark)
         self._find_open_calls()
+        for finding in self._business.counts.contradictions():
+            self._find(finding)
         self.result.open += self._attempts.absent_workers()
         for manifest, placed in self._first_used.items():
             if reviews and (objection := reviews.objection(self.manifests.get(manifest), self.manifests)):
@@ -170,6 +179,13 @@ class Auditor:
                 if tree and record.call not in tree.unknown:
                     message = f"the call {record.call} has a late result, and its outcome wasn't unknown"
                     raise Fault("outcome", message)
+            case LimitReleased():
+                self._business.counts.give_back(record.call)
+            case LookupDecided() | LookupFinished():
+                if run := self._run_of(record.run):
+                    self._business.check_lookup(record, run)
+                else:
+                    self._lacks_start(placed, record.run)
             case RunFinished():
                 if self._run_of(record.run):
                     self._runs.end(record)
@@ -196,6 +212,7 @@ class Auditor:
             self._lacks_start(placed, start.run)
             return
         self._runs.begin(start)
+        self._business.note_start(start, self._runs.trees[root_of(start.run)])
         self.result.runs += is_new
         if start.attempt is not None:
             self._attempts.begin(placed, start.run, start.attempt, self._runs.trees[start.run])
@@ -211,6 +228,7 @@ class Auditor:
             raise Fault("run", f"the entry names another manifest than run {record.run} started under")
         match record:
             case ToolEnded():
+                self._business.note_outcome(record, tree)
                 check_outcome(record, tree)
                 self._approvals.note_outcome(record)
                 self._attempts.note_outcome(record)
@@ -221,7 +239,9 @@ class Auditor:
                 self.result.approvals += 1
                 check_approval(record, run, tree, self._notes_seen)
             case ToolDecided():
-                mark = check_decision(placed, record, run, tree, self._approvals)
+                business = self._business.facts_of(placed, record, run)
+                mark = check_decision(placed, record, run, tree, self._approvals, business)
+                self._business.check_sources(record)
                 self._attempts.note_decision(record)
                 self.result.recomputed += mark == "recomputed"
                 self.result.attested += mark == "attested"

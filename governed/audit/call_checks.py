@@ -7,6 +7,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from governed.audit.approval_checks import ApprovalBook, signed_statement
+from governed.audit.business_checks import check_judgement
 from governed.audit.entry_stream import Placed
 from governed.audit.queries import recorded_arguments
 from governed.audit.recorded_runs import Fault, RecordedCall, RecordedRun, RecordedTree
@@ -17,6 +18,7 @@ from governed.ledger.records import (
     ToolEnded,
 )
 from governed.policy.arguments import added
+from governed.policy.business.business_facts import BusinessFacts
 from governed.policy.decide import Decision, decide, decide_connection, not_granted
 from governed.policy.facts import CallFacts
 from governed.policy.layer import approver_keys, required_attributes
@@ -25,15 +27,20 @@ from governed.policy.rules import Rules
 _ZERO = Decimal(0)
 _POLICY_STAGE = 4  # the first that can give another verdict than a denial
 # The guard's own denials, which don't come from `decide`.
-_OWN_RULES = ("budget.", "limits.", "error", "unavailable")
+_OWN_RULES = ("budget.", "limits.LEDGER_LINE_BYTES", "error", "unavailable")
 
 
 def check_decision(
-    placed: Placed, record: ToolDecided, run: RecordedRun, tree: RecordedTree, approvals: ApprovalBook
+    placed: Placed,
+    record: ToolDecided,
+    run: RecordedRun,
+    tree: RecordedTree,
+    approvals: ApprovalBook,
+    business: BusinessFacts | None,
 ) -> str:
     """Returns "recomputed", or "attested" if some of it rests on the guard's word. Raises `Fault`."""
     rules = run.rulebook.rules(record.skill, record.tool, run.inherited)
-    recorded = CallFacts.from_record(record.facts, run.workspace)
+    recorded = replace(CallFacts.from_record(record.facts, run.workspace), business=business)
     if record.hop is not None and rules.sandbox:
         return _check_connection(record, rules, recorded, tree)
     if record.hop is not None:
@@ -57,7 +64,9 @@ def check_decision(
         raise Fault("approval", f"the call {record.call} has other arguments than those that were approved")
     if recorded.approved:
         approvals.check_use(record, decide(rules, facts), rules, run)
-    _compare(record, rules, facts)
+    judgement = _compare(record, rules, facts).judgement
+    if judgement:
+        check_judgement(record, rules, judgement)
     for name in ("calls", "totals", "labels"):
         if getattr(recorded, name) != getattr(facts, name):
             raise Fault("facts", f"the {name} recorded for {rules.tool} aren't what the earlier entries add up to")
@@ -66,7 +75,7 @@ def check_decision(
         raise Fault("verdict", f"{rules.tool} was allowed after the run had used up its tool calls ({most})")
     if call.allowed and record.verdict != "deny":
         raise Fault("outcome", f"the call {record.call} was decided again before its outcome was recorded")
-    return "attested" if facts.attested or facts.unusable else "recomputed"
+    return "attested" if facts.attested or facts.unusable or (judgement and judgement.is_attested) else "recomputed"
 
 
 def check_approval(record: ApprovalDecided, run: RecordedRun, tree: RecordedTree, notes_seen: set[str]) -> None:
@@ -144,15 +153,16 @@ def _compare_verdict(record: ToolDecided, rules: Rules, decision: Decision) -> N
         )
 
 
-def _compare(record: ToolDecided, rules: Rules, facts: CallFacts) -> None:
+def _compare(record: ToolDecided, rules: Rules, facts: CallFacts) -> Decision:
     decision = decide(rules, facts)
     _compare_verdict(record, rules, decision)
     if decision.verdict == "deny":
-        return
+        return decision
     if decision.labels != set(record.labels or ()):
         raise Fault("facts", f"{rules.tool} gives the labels {sorted(decision.labels)}, and others are recorded")
     if record.hop is None:
         _check_marked_arguments(rules, facts)
+    return decision
 
 
 def _check_marked_arguments(rules: Rules, facts: CallFacts) -> None:

@@ -104,7 +104,8 @@ class RecordedRuns:
         tree = self.trees[root]
         inherited = () if parent is None else _inherited(tree, manifest, parent)
         above = None if parent is None else tree.runs[parent.run]
-        workspace = _workspace(start.workspace, start.home, tuple(start.protected.read), tuple(start.protected.write))
+        protected, variables = start.protected, tuple((start.path_values or {}).items())
+        workspace = _workspace(start.workspace, start.home, tuple(protected.read), tuple(protected.write), variables)
         tree.runs[name] = RecordedRun(manifest, workspace, inherited, start.principal, above, start.tenant)
         tree.labels = tree.labels.union(start.labels)
         if parent is None:

@@ -108,12 +108,15 @@ def _narrowed(use: _Use) -> Suggestion:
         raise InputError(f"{manifest.name} has no policy of its own", "Name one of its children with --agent.")
     used, policy = _used_grants(use, layers[0]), manifest.to_dict()["policy"][0]
     unused, notes = [], []
+    lookups = rulebook_of(manifest).lookup_tools
+    if is_left_alone := bool(lookups or layers[0].path_variables):
+        notes.append("File and network grants are unchanged, since lookups use them or they name the principal.")
     for section, key in (("filesystem", "read"), ("filesystem", "write"), ("network", "allow"), ("", "commands")):
         owner, rule = policy.get(section, {}) if section else policy, f"{section}.{key}".lstrip(".")
-        if key in owner and not (use.confined and section):
+        if key in owner and not ((use.confined or is_left_alone) and section):
             unused += [f"{rule} {grant}" for grant in owner[key] if not used[rule, grant]]
             owner[key] = sorted({each for grant in owner[key] for each in _fewest(grant, used[rule, grant])})
-    unused += [f"tool {name}" for name in sorted(rulebook_of(manifest).spec.tools.keys() - use.tools)]
+    unused += [f"tool {name}" for name in sorted(rulebook_of(manifest).spec.tools.keys() - {*use.tools, *lookups})]
     if use.confined:
         notes.append("File and network grants are unchanged, since a ledger doesn't show what a process opened.")
     if len(layers) > 1:
@@ -126,9 +129,8 @@ def _used_grants(use: _Use, layer: Layer) -> dict[tuple[str, str], set[str]]:
     """For each rule and grant, the narrower grants that would do in its place."""
     used: dict[tuple[str, str], set[str]] = defaultdict(set)
     for workspace, access, path, walked in use.paths:
-        if access in layer.path_grants and (
-            grant := layer.path_grants[access].match(workspace.locate(path, folded=False))
-        ):
+        grants = layer.path_grants(workspace)
+        if access in grants and (grant := grants[access].match(workspace.locate(path, folded=False))):
             used[f"filesystem.{access}", grant].add(_path_grant(grant, workspace, path, walked))
     for method, url in use.urls:
         address = Address.parse(url)[0]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,7 +31,8 @@ _STOPPED = failed("unknown", "Unknown: the call was stopped before it ended, and
 class Execution:
     """One allowed call. It is also the tool's `Permit`."""
 
-    def __init__(self, scope: RunScope, call: DecidedCall) -> None:
+    def __init__(self, scope: RunScope, call: DecidedCall, looked_up: Mapping[str, Any] | None = None) -> None:
+        self._looked_up = looked_up
         self.rules = call.rules
         self.workspace = scope.shared.workspace
         self.proxy = scope.proxy
@@ -63,7 +66,7 @@ class Execution:
     async def _execute(self, host: Host, timer: asyncio.Timeout) -> tuple[ToolResult, bool]:
         """What came of it, and whether the tool is known to have ended."""
         call = self._call
-        context = self._scope.context(host, self.rules.skill, call.id, permit=self)
+        context = self._scope.context(host, self.rules.skill, call.id, permit=self, looked_up=self._looked_up)
         try:
             async with timer:
                 output = await call.valid.executor.execute(context, call.arguments)
@@ -82,7 +85,8 @@ class Execution:
             if timer.expired():
                 return replace(_STOPPED, error_class=name), not isinstance(error, TimeoutError)
             told = str(error) if isinstance(error, ToolError) else f"{name}: {error}"
-            return failed("not_run" if isinstance(error, NotStarted) else "error", f"Error: {told}", name), True
+            result = failed("not_run" if isinstance(error, NotStarted) else "error", f"Error: {told}", name)
+            return replace(result, no_effect=isinstance(error, ToolError) and error.no_effect), True
 
     def _deadline(self) -> float | None:
         """The tool's own timeout or the end of `max_seconds`, whichever comes first."""
@@ -102,7 +106,7 @@ class Execution:
         elif self.rules.is_source:
             tally.trust_result(outcome)
         record_outcome(self._scope, call.id, result, has_run=has_run, labels=self._labels_met)
-        return FinishedCall(outcome, call.digest, self._labels_met)
+        return FinishedCall(outcome, call.digest, self._labels_met, had_no_effect=result.no_effect)
 
     def _record_late(self, has_failed: bool) -> None:
         scope, status = self._scope, "error" if has_failed else "ok"
@@ -127,6 +131,9 @@ class Execution:
         argument = original.urls[0].argument
         values = {name: found for name, found in original.values.items() if name != argument}
         facts = replace(original, urls=(), values=values, approved=False, repeats_unknown=False)
+        if business := facts.business:  # a condition on the old URL says nothing of the new one
+            others = {name: it for name, it in business.arguments.items() if not f"{argument}.".startswith(f"{name}.")}
+            facts = replace(facts, business=replace(business, arguments=others))
         try:
             address, url = Address.parse(url)
             facts = replace(facts, urls=(UrlFact(argument, method, address),))
@@ -160,6 +167,9 @@ class Execution:
 
     def _record_hop(self, decision: Decision, facts: CallFacts) -> Decision:
         self._hops += 1
-        evidence = Evidence(facts, digest=self._call.digest, hop=self._hops)
+        business = self._call.business if facts.business else None
+        if business and decision.judgement:
+            business = replace(business, unchecked=decision.judgement.unchecked)
+        evidence = Evidence(facts, digest=self._call.digest, hop=self._hops, business=business)
         decision, _ = record_decision(self._scope, self._call.valid.pending, 7, decision, evidence)
         return decision

@@ -21,15 +21,17 @@ import msgspec
 
 from governed.errors import InputError, LedgerError
 from governed.guard.approval_step import ApprovalSource, is_enough, nobody_could_approve, question_for
+from governed.guard.business_step import BusinessStep, in_turns, with_arguments
 from governed.guard.execution import Execution
 from governed.guard.interceptors import Deny, Interceptors, ProceedWith, Substitute, consult
 from governed.guard.outcome import Outcome, failed, outcome_of
 from governed.guard.recording import Evidence, record_decision, record_outcome
 from governed.guard.scope import RunScope
-from governed.guard.stages import CallObserver, DecidedCall, FinishedCall, PendingCall, ValidCall
+from governed.guard.stages import Assessment, CallObserver, DecidedCall, FinishedCall, PendingCall, ValidCall
 from governed.guard.validation import as_data, invalid, parse_arguments, serialised, validated
 from governed.models.messages import ToolCall
 from governed.policy.approvers import Need
+from governed.policy.business.business_facts import BusinessFacts
 from governed.policy.decide import ALLOW, ASK, DENY, Decision, decide, not_granted
 from governed.policy.facts import salted
 from governed.policy.gather import gather
@@ -55,8 +57,10 @@ class RunGuard:
         interceptors: Interceptors,
         approvals: ApprovalSource,
         observers: Sequence[CallObserver] = (),
+        business: BusinessStep | None = None,
     ) -> None:
         self.scope = scope
+        self._business = business  # None in a tree that has no business rule
         self._executors = executors  # by skill, then by name
         self._interceptors = interceptors.before_tool
         self._approvals = approvals
@@ -68,6 +72,8 @@ class RunGuard:
         """Decide the calls in the model's order, then run those that are allowed all at once."""
         if self._is_closed:
             raise InputError("this guard's run has ended", "Make calls inside `async with runtime.guard(...)`.")
+        if self._business and len(turns := list(in_turns(calls))) > 1:
+            return [outcome for turn in turns for outcome in await self.call_all(host, turn)]
         try:
             admitted = [await self._admit(host, call) for call in calls]
             await self.scope.shared.recorder.durable()
@@ -79,20 +85,30 @@ class RunGuard:
         finally:
             if self._unstarted:
                 self._record_unstarted(calls)
+            if self._business:
+                for call in calls:
+                    await self._business.release(call.id)
 
-    async def rehearse(self, host: Host, call: PendingCall, *, was_approved: bool) -> Outcome:
-        """Steps 1 to 5 alone, for a replay. Gives the verdict before approval, and counts a call that was approved."""
-        admitted = await self._admit(host, call)
+    async def rehearse(
+        self, host: Host, call: PendingCall, known: BusinessFacts | None, *, was_approved: bool
+    ) -> Outcome:
+        """Steps 1 to 5 alone, for a replay. Gives the verdict before approval, and counts a call that was approved.
+
+        `known` is what was fetched for its business rules at the time. Nothing is fetched now.
+        """
+        admitted = await self._admit(host, call, known)
         if isinstance(admitted, FinishedCall):
             return admitted.outcome
         if admitted.decision.verdict is ASK and was_approved:
-            self._decide(admitted.valid, _APPROVAL, approved_digest=admitted.digest)
+            self._conclude(admitted.valid, _APPROVAL, self._assess(admitted.valid, admitted.digest, None, known))
         return outcome_of(call.id, call.rules.tool, admitted.decision, admitted.seq, _NOT_RUN)
 
     def close(self) -> None:
         self._is_closed = True
 
-    async def _admit(self, host: Host, call: PendingCall) -> DecidedCall | FinishedCall:
+    async def _admit(
+        self, host: Host, call: PendingCall, known: BusinessFacts | None = None
+    ) -> DecidedCall | FinishedCall:
         """Steps 1 to 5."""
         rules = call.rules
         for observer in self._observers:
@@ -121,7 +137,9 @@ class RunGuard:
             valid = intercepted
 
         # 4 and 5.
-        return self._decide(valid, _POLICY)
+        if known or not rules.business:
+            return self._conclude(valid, _POLICY, self._assess(valid, None, None, known))
+        return await self._decide(host, valid, _POLICY)
 
     async def _as_first_asked(self, valid: ValidCall) -> ValidCall:
         """With the defaults that an approver was shown, in place of newly made ones."""
@@ -155,35 +173,62 @@ class RunGuard:
             return self._deny_invalid(call, _INTERCEPTORS, error)
         return ValidCall(call, valid.executor, arguments, substitute, valid.arguments)
 
-    def _decide(
-        self, valid: ValidCall, stage: int, approved_digest: str | None = None, granted: Sequence[Need] | None = None
+    async def _decide(
+        self,
+        host: Host,
+        valid: ValidCall,
+        stage: int,
+        approved_digest: str | None = None,
+        granted: Sequence[Need] | None = None,
     ) -> DecidedCall | FinishedCall:
-        """Steps 4 and 5. Nothing here awaits, so no other call comes between reading the tally and adding to it."""
-        call, shared = valid.pending, self.scope.shared
+        """Steps 4 and 5. Nothing is awaited between the last reading of the tally and adding to it."""
+        call, assess = valid.pending, partial(self._assess, valid, approved_digest, granted)
+        if not (call.rules.business and self._business):
+            return self._conclude(valid, stage, assess(None))
+        assessment = await self._business.assess(self.scope, host, call, assess)
+        decided = self._conclude(valid, stage, assessment)
+        if not (isinstance(decided, DecidedCall) and decided.decision.verdict is ALLOW):
+            await self._business.release(call.id)  # nothing is held while a person is asked
+        if assessment.facts:
+            for observer in self._observers:
+                await observer.checked(call.id, assessment.facts)
+        return decided
+
+    def _assess(
+        self, valid: ValidCall, approved_digest: str | None, granted: Sequence[Need] | None, known: BusinessFacts | None
+    ) -> Assessment:
+        """Step 4, on what is `known` so far for the business rules."""
+        call, shared, shape = valid.pending, self.scope.shared, valid.executor.shape
         rules, tally = call.rules, shared.tally
         try:
-            facts, arguments = gather(
-                rules, valid.arguments, shared.workspace, shared.principal, tally.sources, valid.executor.shape
-            )
+            facts, arguments = gather(rules, valid.arguments, shared.workspace, shared.principal, tally.sources, shape)
             digest = self._digest(call, arguments)
             if call.was_interrupted:
                 tally.doubt(digest)
             facts = tally.completed(facts, rules, digest, approved=digest == approved_digest)
+            if known:
+                facts = msgspec.structs.replace(facts, business=with_arguments(known, shape, arguments))
             decision = decide(rules, facts)
             if granted is not None and not is_enough(granted, self.scope, rules, decision):
                 facts = msgspec.structs.replace(facts, approved=False)
                 decision = decide(rules, facts)
+            return Assessment(decision, facts, arguments, digest)
         except InvalidArguments as error:
-            return self._deny(call, _VALIDATION, invalid(error))
+            return Assessment(invalid(error))
         except Exception as error:
-            failure = Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}.")
-            return self._deny(call, stage, failure)
+            return Assessment(Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}."))
 
-        evidence = Evidence(facts, arguments, digest)
-        decision, seq = record_decision(self.scope, call, stage, self._within_budget(decision), evidence)
+    def _conclude(self, valid: ValidCall, stage: int, found: Assessment) -> DecidedCall | FinishedCall:
+        """Step 5."""
+        call, facts, arguments, digest = valid.pending, found.facts, found.arguments, found.digest
+        rules, tally = call.rules, self.scope.shared.tally
+        if facts is None or arguments is None:
+            return self._deny(call, _VALIDATION if found.decision.rule == "arguments" else stage, found.decision)
+        evidence = Evidence(facts, arguments, digest, business=found.business)
+        decision, seq = record_decision(self.scope, call, stage, self._within_budget(found.decision), evidence)
         if decision.verdict is DENY:
             return FinishedCall(_denial(call, decision, seq), digest)
-        decided = DecidedCall(valid, arguments, digest, facts, decision, seq)
+        decided = DecidedCall(valid, arguments, digest, facts, decision, seq, found.business)
         if decision.verdict is ALLOW:
             self._unstarted.add(call.id)
             tally.count(rules.tool, decided.amounts, decision.labels)
@@ -227,7 +272,10 @@ class RunGuard:
             for observer in self._observers:
                 await observer.starting(call)
             self._unstarted.remove(call.id)
-            call = await Execution(self.scope, call).run(host)
+            looked_up = self._business.starting(call) if self._business else None
+            call = await Execution(self.scope, call, looked_up).run(host)
+            if self._business:
+                call = await self._business.finished(call)
 
         if was_asked:
             call = msgspec.structs.replace(call, was_asked=True)
@@ -265,7 +313,7 @@ class RunGuard:
         valid = await self._intercept_again(host, call.valid, is_again) if standing.was_awaited else call.valid
         if isinstance(valid, FinishedCall):
             return valid
-        decided = self._decide(valid, _APPROVAL, call.digest, question.request.needs)
+        decided = await self._decide(host, valid, _APPROVAL, call.digest, question.request.needs)
         await self.scope.shared.recorder.durable()
         return decided
 

@@ -42,6 +42,7 @@ class ToolResult(Struct, frozen=True):
     text: str
     output: Any = None
     error_class: str | None = None  # for the ledger, which never gets an error's text
+    no_effect: bool = False
 
 
 def returned(status: Status, output: Any) -> ToolResult:

@@ -17,6 +17,7 @@ from governed.guard.stages import PendingCall
 from governed.guard.validation import serialised
 from governed.ledger.entry import EntryTooLarge
 from governed.ledger.records import ToolDecided, ToolEnded
+from governed.policy.business.business_facts import BusinessRecord
 from governed.policy.decide import DENY, Decision
 from governed.policy.facts import CallFacts, FactsRecord, salted
 
@@ -28,16 +29,17 @@ class Evidence(Struct, frozen=True):
     arguments: dict[str, Any] | None = None  # as the executor would get them
     digest: str = ""
     hop: int | None = None  # numbers a redirect, or a connection of the call's process
+    business: BusinessRecord | None = None
 
 
 def record_decision(
     scope: RunScope, call: PendingCall, stage: int, decision: Decision, evidence: Evidence
 ) -> tuple[Decision, int]:
     """The decision that stands, and its `seq`. A call whose facts can't be recorded is denied."""
-    rules, shared = call.rules, scope.shared
+    rules, shared, facts = call.rules, scope.shared, evidence.facts
     payload_digest = None
     if shared.recorder.keeps_payloads and evidence.hop is None:
-        payload_digest = _keep_payload(scope, call.id, "arguments", _arguments_text(call, evidence))
+        payload_digest = keep_payload(scope, call.id, "arguments", _arguments_text(call, evidence))
     record = ToolDecided(
         manifest=scope.rulebook.hash,
         run=scope.run_id,
@@ -49,7 +51,7 @@ def record_decision(
         rule=decision.rule,
         reason=decision.reason,
         enforcement=rules.enforcement,
-        facts=evidence.facts.record(shared.salt, rules.recorded) if evidence.facts else FactsRecord(),
+        facts=facts.record(shared.salt, rules.recorded, evidence.business) if facts else FactsRecord(),
         arguments_digest=evidence.digest or None,
         labels=sorted(decision.labels) or None,
         hop=evidence.hop,
@@ -68,7 +70,7 @@ def record_outcome(
     recorder = scope.shared.recorder
     payload_digest = None
     if recorder.keeps_payloads and has_run:
-        payload_digest = _keep_payload(scope, call_id, "result", result.text)
+        payload_digest = keep_payload(scope, call_id, "result", result.text)
     record = ToolEnded(
         manifest=scope.rulebook.hash,
         run=scope.run_id,
@@ -76,6 +78,7 @@ def record_outcome(
         status=result.status,
         labels=sorted(labels) or None,
         error=result.error_class,
+        no_effect=result.no_effect,
         payload_digest=payload_digest,
     )
     recorder.write(record)
@@ -96,7 +99,7 @@ def _record_too_large(scope: RunScope, record: ToolDecided) -> tuple[Decision, i
     return denial, scope.shared.recorder.write(smaller)
 
 
-def _keep_payload(scope: RunScope, call_id: str, name: str, text: str) -> str:
+def keep_payload(scope: RunScope, call_id: str, name: str, text: str) -> str:
     shared = scope.shared
     payload = {"call": call_id, "salt": shared.salt.hex(), name: text}
     return shared.recorder.keep_payload(scope.run_id, shared.owner or None, payload)

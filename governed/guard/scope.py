@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -62,7 +63,14 @@ class RunScope:
     def rules(self, skill: str, tool: str) -> Rules:
         return self.rulebook.rules(skill, tool, self.inherited)
 
-    def context(self, host: Host, skill: str = "", call_id: str = "", permit: Permit | None = None) -> Context:
+    def context(
+        self,
+        host: Host,
+        skill: str = "",
+        call_id: str = "",
+        permit: Permit | None = None,
+        looked_up: Mapping[str, Any] | None = None,
+    ) -> Context:
         shared = self.shared
         return Context(
             agent=self.rulebook.name,
@@ -75,6 +83,7 @@ class RunScope:
             call_id=call_id,
             _host=host,
             _permit=permit,
+            looked_up=looked_up or {},
         )
 
     async def release(self) -> None:

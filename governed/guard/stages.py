@@ -12,6 +12,7 @@ from governed.guard.interceptors import Substitute
 from governed.guard.outcome import Outcome
 from governed.models.messages import ToolCall
 from governed.policy.arguments import added
+from governed.policy.business.business_facts import BusinessRecord
 from governed.policy.decide import Decision
 from governed.policy.facts import CallFacts
 from governed.policy.rules import Rules
@@ -37,6 +38,16 @@ class ValidCall(Struct, frozen=True):
     unintercepted: dict[str, Any] | None = None  # the arguments before any interceptor, if there is one
 
 
+class Assessment(Struct, frozen=True):
+    """After step 4: a verdict that isn't recorded yet, and what it rests on."""
+
+    decision: Decision
+    facts: CallFacts | None = None
+    arguments: dict[str, Any] | None = None
+    digest: str = ""
+    business: BusinessRecord | None = None  # the facts of its business rules, as the ledger is to keep them
+
+
 class DecidedCall(Struct, frozen=True):
     """After step 5, with the verdict `allow` or `ask`."""
 
@@ -46,6 +57,7 @@ class DecidedCall(Struct, frozen=True):
     facts: CallFacts
     decision: Decision
     seq: int  # of the decision's entry
+    business: BusinessRecord | None = None
 
     @property
     def id(self) -> str:
@@ -68,6 +80,8 @@ class FinishedCall(Struct, frozen=True):
     digest: str = ""  # empty if it was denied before its arguments were known
     labels_met: frozenset[str] = frozenset()  # those that the tool took on as it worked
     was_asked: bool = False  # the policy wanted approval for it
+    had_no_effect: bool = False  # by its own word
+    remembered: str | None = None  # what `earlier` holds of it, if a condition may ask
 
 
 class CallObserver:
@@ -75,6 +89,9 @@ class CallObserver:
 
     def requested(self, call: PendingCall) -> None:
         """Before anything is checked."""
+
+    async def checked(self, call: str, facts: CallFacts) -> None:
+        """After each decision by business rules, with the facts that were fetched for it."""
 
     async def asking(self, call: DecidedCall) -> None:
         """Before an answer is looked for."""

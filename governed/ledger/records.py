@@ -119,6 +119,7 @@ class RunOpening(RunRecord, frozen=True, kw_only=True):
     sync: str
     code: str
     tenant: str | None = None
+    path_values: dict[str, str] | None = None  # of each `${principal.NAME}` in a grant
     previous_manifest: str | None = None
     attempt: int | None = None
     follows: Follows | None = None
@@ -233,7 +234,39 @@ class ToolEnded(RunRecord, frozen=True, kw_only=True, tag="tool.finished"):
     status: str
     labels: Sequence[str] | None = None
     error: str | None = None
+    no_effect: bool = False  # the tool's own word, on which its shares of limits were given back
     payload_digest: str | None = None
+
+
+class LookupDecided(RunRecord, frozen=True, kw_only=True, tag="lookup.decided"):
+    """Under the call that needs it."""
+
+    call: str
+    number: int
+    tool: str
+    verdict: Verdict
+    rule: str
+    reason: str
+    facts: FactsRecord
+    hop: int | None = None
+
+
+class LookupFinished(RunRecord, frozen=True, kw_only=True, tag="lookup.finished"):
+    call: str
+    number: int
+    status: str
+    error: str | None = None
+    digest: str | None = None
+    clear: str | None = None
+
+
+class LimitReleased(BaseRecord, frozen=True, kw_only=True, tag="limit.released"):
+    """An operator gave a call's shares back."""
+
+    call: str
+    counters: Sequence[str]
+    by: str
+    reason: str
 
 
 class ToolLate(RunRecord, frozen=True, kw_only=True, tag="tool.late"):
@@ -263,6 +296,9 @@ Record = (
     | ApprovalMoved
     | ToolEnded
     | ToolLate
+    | LookupDecided
+    | LookupFinished
+    | LimitReleased
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from governed.policy.policy_spec import PolicySpec
 from governed.policy.rules import Rules
 
 Layers = tuple[Layer, ...]
+LOOKUPS = "(lookups)"  # stands where the name of a skill would, and no skill can have it
 
 
 class Rulebook:
@@ -28,7 +30,7 @@ class Rulebook:
         self.hash: str = data["hash"]
         self.name: str = data["name"]
         self._layers: dict[str, Layers] = {}
-        self._rules: dict[tuple[str, str, Layers], Rules] = {}
+        self._rules: dict[tuple[str | None, str, Layers], Rules] = {}
 
     @cached_property
     def spec(self) -> AgentSpec:
@@ -70,6 +72,19 @@ class Rulebook:
                 self._rules[skill, tool, inherited] = rules
         return rules
 
+    @cached_property
+    def lookup_tools(self) -> list[str]:
+        """Those that the guard may call for this agent's own policies."""
+        return sorted({spec.tool for layer in self.all_layers() for spec in layer.data.lookups.values()})
+
+    def lookup_rules(self, tool: str, layers: Layers = ()) -> Rules:
+        """For one of `lookup_tools`, in a call under these layers. It is held to this agent's, and those above."""
+        own = set(self.all_layers())
+        inherited = tuple(takewhile(lambda layer: layer not in own, layers))
+        if (None, tool, inherited) not in self._rules:
+            self._rules[None, tool, inherited] = self._work_out_rules(None, tool, inherited)
+        return self._rules[None, tool, inherited]
+
     def skill_for(self, tool: str, skill: str | None) -> str:
         """The skill under which to decide a call, where the caller may leave out one that is obvious."""
         skills = self.spec.skills
@@ -82,12 +97,15 @@ class Rulebook:
             raise InputError(f"several skills have {tool}", f"Name one of them: {', '.join(holders)}.")
         return holders[0] if holders else min(skills, default="")
 
-    def _work_out_rules(self, skill: str, tool: str, inherited: Layers) -> Rules:
+    def _work_out_rules(self, skill: str | None, tool: str, inherited: Layers) -> Rules:
+        """With no skill, it is a lookup."""
         spec = self.spec.tools.get(tool)
         allowlist = self.spec.skills[skill].tools if skill in self.spec.skills else []
         layers = inherited + self.layers(skill, tool)
         server_layers = self.server_layers(spec.server) if spec and spec.server is not None else ()
         process_layers = inherited + server_layers if server_layers else layers
+        if skill is None:
+            return Rules(LOOKUPS, tool, spec, [tool], layers, process_layers, is_lookup=True)
         return Rules(skill, tool, spec, allowlist, layers, process_layers)
 
     def _skill_layers(self, skill: str) -> Layers:

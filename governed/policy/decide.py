@@ -8,12 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cache
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from governed.formats.text import quoted
 from governed.policy.approvers import need_of
+from governed.policy.business.business_facts import Judgement
 from governed.policy.commands import pattern_for
 from governed.policy.facts import CallFacts, PathFact, UrlFact, Value
 from governed.policy.layer import Layer
@@ -22,6 +25,9 @@ from governed.policy.policy_spec import ApproversSpec
 from governed.policy.regions import labels_in_reach
 from governed.policy.rules import Flow, Restriction, Rules
 from governed.policy.verdict import Verdict
+
+if TYPE_CHECKING:
+    from governed.policy.business.judging import Judge
 
 DENY, ASK, ALLOW = Verdict.DENY, Verdict.ASK, Verdict.ALLOW
 _ZERO = Decimal(0)
@@ -38,6 +44,7 @@ class Decision(Struct, frozen=True):
     approvers: ApproversSpec | None = None  # whom this rule asks, if not the usual ones
     confirms: bool = False  # this rule asks the requester
     asks: tuple[Decision, ...] = ()  # of every rule that asks about the call, also once it is approved
+    judgement: Judgement | None = None  # of the business rules, if it came to those
 
     @property
     def advice(self) -> str:
@@ -45,6 +52,8 @@ class Decision(Struct, frozen=True):
         if self.layer is None or self.verdict is ALLOW:
             return ""
         where = self.layer.place(self.rule) or self.layer.name
+        if self.judgement and self.judgement.cause:
+            return f"The rule is {self.rule}, in {where}. It stopped because {self.judgement.cause}."
         if self.wanted:
             return f"To allow it, add {quoted(self.wanted)} to {self.rule} in {where}."
         return f"The rule is {self.rule}, in {where}."
@@ -82,6 +91,9 @@ def decide(rules: Rules, facts: CallFacts) -> Decision:
 
     # 3. Tool rules and flows only restrict: they deny, or they ask.
     restriction = _restriction(rules, facts, carried)
+    judgement = None
+    if rules.business and not (restriction and restriction.verdict is DENY):
+        restriction, judgement = _with_business_rules(rules, facts, restriction)
     if restriction is None:
         decision = allowed
     elif restriction.verdict is DENY:
@@ -94,7 +106,7 @@ def decide(rules: Rules, facts: CallFacts) -> Decision:
     if rules.sandbox and rules.path_labels:  # these count inside the sandbox: see `flow_inside`
         system = tuple(rules.sandbox.system)
         labels |= labels_in_reach(rules.process_layers, rules.layers, facts.workspace, system)
-    return replace(decision, labels=labels, public_only=public_only)
+    return replace(decision, labels=labels, public_only=public_only, judgement=judgement)
 
 
 def not_granted(rules: Rules) -> Decision:
@@ -120,13 +132,14 @@ def decide_path(rules: Rules, workspace: Workspace, path: PathFact) -> Decision:
             return Decision(DENY, "protected", f"{subject} is never allowed: it is one of the runtime's own files.")
         for layer in rules.layers:
             if layer.path_denies and (pattern := layer.path_denies.match(location)):
-                reason = f"{subject} is denied by {quoted(pattern)}. {_offer(access, _path_grants(rules, access))}"
+                offer = _offer(access, _path_grants(rules, workspace, access))
+                reason = f"{subject} is denied by {quoted(pattern)}. {offer}"
                 return Decision(DENY, f"filesystem.deny {pattern}", reason, layer)
 
     location = workspace.locate(path.resolved, folded=False)
     decision = None
     for layer in rules.layers:
-        if (grants := layer.path_grants.get(access)) is None:
+        if (grants := layer.path_grants(workspace).get(access)) is None:
             continue
         if (pattern := grants.match(location)) is None:
             reason = f"{subject} isn't granted. {_offer(access, grants.patterns)}"
@@ -244,6 +257,27 @@ def _restriction(rules: Rules, facts: CallFacts, carried: frozenset[str]) -> Dec
     return _lowest(found) if found else None
 
 
+def _with_business_rules(
+    rules: Rules, facts: CallFacts, question: Decision | None
+) -> tuple[Decision | None, Judgement | None]:
+    """They come last, so that nothing is looked up or counted for a call that another rule denies."""
+    if rules.business is None or facts.business is None:
+        return Decision(DENY, "error", f"{rules.tool} couldn't be checked: the facts of its rules aren't known."), None
+    judgement, objections = _judge()(rules.business, rules.tool, facts.business, facts.labels).judge()
+    if not objections:
+        return question, judgement
+    found = [*(question.asks if question else ()), *(decision_by(it.part, it.verdict, it.reason) for it in objections)]
+    return replace(_lowest(found), judgement=judgement), judgement
+
+
+@cache
+def _judge() -> type[Judge]:
+    """An agent with no business rule never loads it."""
+    from governed.policy.business.judging import Judge
+
+    return Judge
+
+
 def decision_by(restriction: Restriction, verdict: Verdict, reason: str) -> Decision:
     """A rule's own verdict, with whom it asks. The approver is shown the reason of each rule that asks."""
     approvers, confirms = restriction.approvers, restriction.confirms
@@ -268,11 +302,10 @@ def effects_of(rules: Rules, facts: CallFacts) -> set[str]:
     return effects
 
 
-def _path_grants(rules: Rules, access: str) -> Sequence[str]:
+def _path_grants(rules: Rules, workspace: Workspace, access: str) -> Sequence[str]:
     """The innermost layer's, which is the narrowest as a rule."""
-    return next(
-        (each.path_grants[access].patterns for each in reversed(rules.layers) if access in each.path_grants), ()
-    )
+    grants = (layer.path_grants(workspace) for layer in reversed(rules.layers))
+    return next((each[access].patterns for each in grants if access in each), ())
 
 
 def _offer(verb: str, grants: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from governed.formats.node import DocumentNode, Place
+from governed.policy.given import NOTHING_GIVEN, Given, read_given
 from governed.policy.verdict import Verdict
 
 
@@ -20,6 +21,7 @@ class Example:
     principal: Mapping[str, Any] | None  # its `id`, beside its attributes
     labels: tuple[str, ...]
     input: str  # what the user typed
+    given: Given = NOTHING_GIVEN
 
 
 def read_examples(policy: DocumentNode) -> tuple[Example, ...]:
@@ -28,7 +30,7 @@ def read_examples(policy: DocumentNode) -> tuple[Example, ...]:
 
 
 def _example(node: DocumentNode) -> Example:
-    optional = ("arguments", "skill", "principal", "labels", "input")
+    optional = ("arguments", "skill", "principal", "labels", "input", "given")
     keys = node.mapping(("tool", "expect", *optional), required=("tool", "expect"))
 
     def data(key: str) -> dict[str, Any]:
@@ -43,4 +45,5 @@ def _example(node: DocumentNode) -> Example:
         data("principal") if "principal" in keys else None,
         tuple(keys["labels"].texts()) if "labels" in keys else (),
         keys["input"].text() if "input" in keys else "",
+        read_given(keys["given"]) if "given" in keys else NOTHING_GIVEN,
     )

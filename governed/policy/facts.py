@@ -12,6 +12,7 @@ from hashlib import sha256
 from msgspec import UNSET, Struct, UnsetType, field
 
 from governed.formats.canonical import exact
+from governed.policy.business.business_facts import BusinessFacts, BusinessRecord
 from governed.policy.network import Address
 from governed.policy.paths import Workspace
 
@@ -81,6 +82,7 @@ class FactsRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     calls: int = 0
     repeats_unknown: bool = False
     approved: bool = False
+    business: BusinessRecord | None = None
 
 
 class CallFacts(Struct, frozen=True):
@@ -96,8 +98,11 @@ class CallFacts(Struct, frozen=True):
     repeats_unknown: bool = False  # the same call was made before, and nobody knows whether it took effect
     approved: bool = False
     empty: tuple[str, ...] = ()  # the required arguments that held no path or URL, as an empty list doesn't
+    business: BusinessFacts | None = None  # `business.disclosure` records and restores these
 
-    def record(self, salt: bytes, in_clear: Collection[str] = ()) -> FactsRecord:
+    def record(
+        self, salt: bytes, in_clear: Collection[str] = (), business: BusinessRecord | None = None
+    ) -> FactsRecord:
         """Text is sealed, except in the arguments named `in_clear`."""
         values: dict[str, Sequence[ValueRecord]] = {}
         for name, found in self.values.items():
@@ -114,6 +119,7 @@ class CallFacts(Struct, frozen=True):
             calls=self.calls,
             repeats_unknown=self.repeats_unknown,
             approved=self.approved,
+            business=business,
         )
 
     @classmethod

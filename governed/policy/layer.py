@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +12,8 @@ from governed.formats.node import Place
 from governed.policy.arguments import name_matches
 from governed.policy.commands import CommandSet
 from governed.policy.network import UrlSet
-from governed.policy.paths import PathSet
+from governed.policy.path_variables import filled, variables_in
+from governed.policy.paths import PathSet, Workspace
 from governed.policy.policy_spec import ApproverKey, Attributes, PolicySpec, ToolRuleSpec, as_data
 
 _DEFAULT_EXPIRY = "259200s"  # 72 hours
@@ -34,8 +35,20 @@ class Layer:
         self.sources = frozenset(_trusted_sources(data))
         self._tool_patterns = [name for name in data.tools if "*" in name]
 
+    def path_grants(self, workspace: Workspace) -> dict[str, PathSet]:
+        """By access, with the workspace's variables filled in."""
+        return _filled_grants(self, workspace.variables) if self.path_variables else self._plain_grants
+
     @cached_property
-    def path_grants(self) -> dict[str, PathSet]:
+    def path_variables(self) -> set[str]:
+        return variables_in([*(self.data.filesystem.read or ()), *(self.data.filesystem.write or ())])
+
+    @cached_property
+    def has_business_rules(self) -> bool:
+        return bool(self.data.limits) or any(rule.require or rule.lock for rule in self.data.tools.values())
+
+    @cached_property
+    def _plain_grants(self) -> dict[str, PathSet]:
         grants = {access: self.data.filesystem.grants(access) for access in ("read", "write")}
         return {access: PathSet(patterns, deny=False) for access, patterns in grants.items() if patterns is not None}
 
@@ -71,6 +84,13 @@ class Layer:
         while key and key not in self.places:
             key = key.rpartition(".")[0]
         return self.places.get(key)
+
+
+@lru_cache(maxsize=1_024)
+def _filled_grants(layer: Layer, variables: tuple[tuple[str, str], ...]) -> dict[str, PathSet]:
+    grants = {access: layer.data.filesystem.grants(access) for access in ("read", "write")}
+    values = dict(variables)
+    return {access: PathSet(filled(each, values), deny=False) for access, each in grants.items() if each is not None}
 
 
 def _trusted_sources(policy: PolicySpec) -> Iterator[str]:

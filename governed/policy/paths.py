@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -12,6 +12,7 @@ from unicodedata import normalize
 from governed import limits
 from governed.policy import globs
 from governed.policy.globs import DEEP, GlobSet, fold
+from governed.policy.path_variables import VARIABLE
 
 # "anywhere" is matched from the workspace for a path inside it, and from the root for any other. So a deny of
 # `private` doesn't close a workspace that happens to lie under /private.
@@ -30,6 +31,10 @@ class PathPattern:
         """Raises `ValueError`. A deny reads more broadly than a grant; so does a label."""
         globs.check_pattern(text)
         text = normalize("NFC", text)
+        if VARIABLE.search(text):
+            return cls._with_variables(text, deny=deny)
+        if "${principal" in text:
+            raise ValueError("`${principal.NAME}` must be a whole name between slashes")
         if text == "~" or text.startswith("~/"):
             pattern = cls("home", globs.split(text[1:]))
         elif text[0] == "~" and "/" in text:
@@ -44,11 +49,31 @@ class PathPattern:
             pattern = cls("workspace", globs.split(text))
         return cls(pattern.anchor, globs.beneath(pattern.segments)) if deny else pattern
 
+    @classmethod
+    def _with_variables(cls, text: str, *, deny: bool) -> PathPattern:
+        """Each stands as a name that is only itself. `path_variables` fills them in."""
+        if deny:
+            raise ValueError("only a grant can name the principal; write `*` there, to cover everyone's")
+        marked = cls.parse(VARIABLE.sub("\ue000", text), deny=False)
+        variables = (found[0] for found in VARIABLE.finditer(text))
+        return cls(marked.anchor, tuple(next(variables, "") if it == "\ue000" else it for it in marked.segments))
+
 
 class Workspace:
-    """Where a run takes place. All paths are absolute, resolved, and written with `/`."""
+    """Where a run takes place. All paths are absolute, resolved, and written with `/`.
 
-    def __init__(self, root: str, home: str, unreadable: Iterable[str] = (), unwritable: Iterable[str] = ()):
+    `variables` are what each `${principal.NAME}` in a grant stands for in this run.
+    """
+
+    def __init__(
+        self,
+        root: str,
+        home: str,
+        unreadable: Iterable[str] = (),
+        unwritable: Iterable[str] = (),
+        variables: Iterable[tuple[str, str]] = (),
+    ):
+        self.variables = tuple(sorted(variables))
         self.root = root
         self.home = home
         self.unreadable = tuple(sorted(set(unreadable)))
@@ -56,6 +81,9 @@ class Workspace:
         self._roots = names_of(root), names_of(home)
         self._folded_roots = names_of(root, folded=True), names_of(home, folded=True)
         self._protected = {"read": _by_length(self.unreadable), "write": _by_length(self.unwritable)}
+
+    def having(self, variables: Mapping[str, str]) -> Workspace:
+        return Workspace(self.root, self.home, self.unreadable, self.unwritable, variables.items())
 
     def locate(self, path: str, *, folded: bool) -> Location:
         names = names_of(path, folded=folded)

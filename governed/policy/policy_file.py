@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -42,6 +42,9 @@ from governed.policy.policy_spec import (
     as_data,
 )
 
+if TYPE_CHECKING:
+    from governed.policy.business.business_file import BusinessReader
+
 Data = dict[str, Any]  # a record as it is stored
 Places = dict[str, Place]  # by rule, as a decision names it: "filesystem.deny .env", "tools.refund.max_calls"
 Keys = Mapping[str, DocumentNode]
@@ -67,8 +70,16 @@ class _Reader:
     def __init__(self) -> None:
         self.places: Places = {}
         self._rules = 0
+        self._lookups: DocumentNode | None = None
+
+    @cached_property
+    def _business(self) -> BusinessReader:
+        from governed.policy.business.business_file import BusinessReader
+
+        return BusinessReader(self._lookups, self._count)
 
     def policy(self, keys: Keys) -> PolicySpec:
+        self._lookups = keys.get("lookups")
         for key in SECTIONS:
             if key in keys:
                 self._note(key, keys[key])
@@ -81,6 +92,8 @@ class _Reader:
             approvals=self._approvals(keys["approvals"]) if "approvals" in keys else NO_APPROVALS,
             labels=self._labels(keys["labels"]) if "labels" in keys else {},
             flows=_as_set(map(self._flow, keys["flows"].items())) if "flows" in keys else [],
+            lookups=self._business.lookups if "lookups" in keys else {},
+            limits=self._business.limits(keys["limits"]) if "limits" in keys else {},
         )
 
     def _filesystem(self, node: DocumentNode) -> FilesystemSpec:
@@ -107,7 +120,7 @@ class _Reader:
         keys = _keys_of(node, ToolRuleSpec)
         self._count(rule, node)
         self._note_keys(rule, keys)
-        return ToolRuleSpec(
+        spec = ToolRuleSpec(
             deny="deny" in keys and keys["deny"].boolean(),
             approval=keys["approval"].choice(("required",)) if "approval" in keys else None,
             approvers=read_approvers(keys, asks="approval" in keys, how="approval: required"),
@@ -116,6 +129,7 @@ class _Reader:
             record=self._list(rule, keys, "record", check_pattern),
             arguments=self._arguments(rule, keys["arguments"]) if "arguments" in keys else None,
         )
+        return self._business.tool_rule(rule, keys, spec) if keys.keys() & {"let", "lock", "require"} else spec
 
     def _arguments(self, rule: str, node: DocumentNode) -> dict[str, list[ConstraintSpec]]:
         arguments = {}

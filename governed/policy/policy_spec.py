@@ -71,6 +71,38 @@ _FIELD_OF = dict(zip(ConstraintSpec.__struct_encode_fields__, ConstraintSpec.__s
 TESTS = tuple(key for key in _FIELD_OF if key not in ("is", "otherwise", "approvers"))
 
 
+class ClauseSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    that: str  # a condition
+    say: str | None = None
+    otherwise: DenyOrAsk | None = None
+    approvers: ApproversSpec | None = None
+
+
+class LookupSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    tool: str  # in a policy it may be `module:attribute`; a manifest has the tool's name
+    parameters: list[str] = field(default_factory=list)  # in the order in which conditions give them
+    record: list[str] = field(default_factory=list)
+
+    @property
+    def tool_name(self) -> str:
+        """For a ceiling, which imports nothing, `module:attribute` stands for the tool of that name."""
+        return self.tool.rpartition(":")[2]
+
+
+class LimitSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """It has `max_calls`, or `sum` and `max`."""
+
+    tools: list[str]
+    per: list[str] = field(default_factory=list)  # as they were written
+    within: str | None = None  # seconds, as in "900s"
+    max_calls: int | None = None
+    sum: str | None = None
+    max: Number | None = None
+    say: str | None = None
+    otherwise: DenyOrAsk | None = None
+    approvers: ApproversSpec | None = None
+
+
 class ToolRuleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     deny: bool = False
     approval: str | None = None  # "required"
@@ -79,6 +111,9 @@ class ToolRuleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_calls: int | None = None
     arguments: dict[str, list[ConstraintSpec]] | None = None
     record: list[str] | None = None
+    let: dict[str, str] | None = None
+    lock: dict[str, str] | None = None
+    require: list[ClauseSpec] | None = None  # as they were written, since the first that fails is what a denial says
 
 
 class ApproverKey(Struct, frozen=True):
@@ -122,6 +157,8 @@ class PolicySpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     approvals: ApprovalsSpec = NO_APPROVALS
     labels: dict[str, LabelSpec] = field(default_factory=dict)
     flows: list[FlowSpec] = field(default_factory=list)
+    lookups: dict[str, LookupSpec] = field(default_factory=dict)
+    limits: dict[str, LimitSpec] = field(default_factory=dict)
 
 
 SECTIONS = PolicySpec.__struct_encode_fields__

@@ -45,7 +45,8 @@ def within(names: Names, folder: Names) -> bool:
 
 def grant_spans(layers: Iterable[Layer], access: str, workspace: Workspace) -> list[list[Span]]:
     """One list for each layer that speaks of this access. If none does, nothing is granted."""
-    lists = (layer.path_grants[access].patterns for layer in layers if access in layer.path_grants)
+    grants = (layer.path_grants(workspace) for layer in layers)
+    lists = (each[access].patterns for each in grants if access in each)
     return [[Span.of(text, workspace, deny=False) for text in patterns] for patterns in lists] or [[]]
 
 

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from governed.policy.arguments import Constraint, name_matches
 from governed.policy.layer import Layer
-from governed.policy.policy_spec import ApproversSpec, FlowSpec, ToolRuleSpec
+from governed.policy.policy_spec import ConstraintSpec, FlowSpec, ToolRuleSpec
+from governed.policy.restriction import Restriction as Restriction
 from governed.policy.shape import Names, is_required, shape_of
 from governed.policy.tool_spec import NO_TOOL, ToolSpec
 from governed.policy.verdict import Verdict
 
+if TYPE_CHECKING:
+    from governed.policy.business.business_rules import BusinessRules
+
 _LOCATIONS = {"read_path", "write_path", "url"}
-
-
-@dataclass(frozen=True, slots=True)
-class Restriction:
-    """A rule of one layer, under the name that decisions give it."""
-
-    layer: Layer
-    rule: str
-    approvers: ApproversSpec | None = field(default=None, kw_only=True)  # whom it asks, if not the usual ones
-    confirms: bool = field(default=False, kw_only=True)  # it asks the requester
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +44,7 @@ class Rules:
 
     `process_layers` bound the tool's process. They differ from `layers` only for a server with a policy of its own.
     `marks` are added to those that the tool and the layers give its arguments.
+    For a lookup the layers give their path and network rules, and their marks, and nothing else.
     """
 
     def __init__(
@@ -60,7 +56,10 @@ class Rules:
         layers: Iterable[Layer],
         process_layers: tuple[Layer, ...] = (),
         marks: Mapping[str, set[str]] | None = None,
+        *,
+        is_lookup: bool = False,
     ) -> None:
+        self.is_lookup = is_lookup
         self.skill = skill
         self.tool = tool
         self.known = spec is not None
@@ -88,9 +87,10 @@ class Rules:
         self._names = Names(self.shape)
         for layer in self.layers:
             for name, rule in layer.tool_rules(tool):
-                self._add_tool_rule(layer, f"tools.{name}", rule)
-            for flow in layer.data.flows:
+                self._add_tool_rule(layer, f"tools.{name}", _marks_of(rule) if is_lookup else rule)
+            for flow in () if is_lookup else layer.data.flows:
                 self._add_flow(layer, flow)
+        self.business = None if is_lookup else _business_rules(tool, self.layers)
         for name, kinds in (marks or {}).items():
             self.resources.setdefault(name, set()).update(kinds)
 
@@ -98,8 +98,8 @@ class Rules:
         self.always_marked = sorted(  # the paths and URLs that no call is without, unless a list of them is empty
             name for name, kinds in self.resources.items() if kinds & _LOCATIONS and is_required(self.shape, name)
         )
-        self.path_labels = [pair for layer in self.layers for pair in layer.path_labels]
-        self.tool_labels = frozenset(self._labels_of_results())
+        self.path_labels = [pair for layer in self.layers for pair in layer.path_labels if not is_lookup]
+        self.tool_labels = frozenset(() if is_lookup else self._labels_of_results())
         self.is_source = any(tool in layer.sources for layer in self.layers)
         self.tested: dict[str, list[Constraint]] = {}
         for each in self.arguments:
@@ -113,7 +113,7 @@ class Rules:
         """Every rule that can ask. The gate knows of a rule's approvers only if it is here, and in `without`."""
         arguments = [each for each in self.arguments if each.constraint.otherwise is Verdict.ASK]
         flows = [flow for flow in self.flows if flow.then is Verdict.ASK]
-        return [*self.approvals, *arguments, *flows]
+        return [*self.approvals, *arguments, *flows, *(self.business.asking if self.business else ())]
 
     def without(self, asking: Sequence[Restriction]) -> Rules:
         """As if these rules didn't ask, for the gate to compare the rest."""
@@ -121,6 +121,7 @@ class Rules:
         rest.approvals = [each for each in self.approvals if each not in asking]
         rest.arguments = [each for each in self.arguments if each not in asking]
         rest.flows = [each for each in self.flows if each not in asking]
+        rest.business = self.business and self.business.without(asking)
         return rest
 
     def _labels_of_results(self) -> Iterator[str]:
@@ -160,3 +161,16 @@ class Rules:
         for pattern in flow.tools or ():
             if name_matches(pattern, self.tool):
                 self.flows.append(Flow(layer, f"flows.{after} {pattern}", after, None, then, approvers=approvers))
+
+
+def _marks_of(rule: ToolRuleSpec) -> ToolRuleSpec:
+    named = (rule.arguments or {}).items()
+    return ToolRuleSpec(arguments={name: [ConstraintSpec(is_=each.is_) for each in tests] for name, tests in named})
+
+
+def _business_rules(tool: str, layers: Sequence[Layer]) -> BusinessRules | None:
+    if not any(layer.has_business_rules for layer in layers):
+        return None
+    from governed.policy.business.business_rules import BusinessRules
+
+    return BusinessRules.of(tool, layers)

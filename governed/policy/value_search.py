@@ -42,6 +42,26 @@ def values_at(shape: Shape, arguments: Mapping[str, Any], name: str) -> list[Any
     return values or [None]
 
 
+def by_names(shape: Shape, value: Any) -> Any:
+    """Validated arguments with each record as a mapping, under the names that the model uses."""
+    if isinstance(value, _PLAIN):
+        return value
+    if getattr(type(value), "__pydantic_root_model__", False):
+        return by_names(shape, value.root)
+    options, _ = _unfolded(shape, _NameSearch((), (), lambda found: found.value))
+    if isinstance(value, _COLLECTIONS):
+        lists = [each for each in options if type(each) is Items]
+        items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        return [by_names(tuple(it for each in lists for it in each.at(at)), item) for at, item in enumerate(items)]
+    if not (objects := [each for each in options if type(each) is Fields and _fits(each, value)]):
+        return value
+    declared = {key: field for each in objects for key, field in each.declared.items()}
+    others = tuple(option for each in objects for option in each.others)
+    held = value if isinstance(value, Mapping) else {key: _attribute(value, key) for key in declared}
+    free = {key: by_names(others, item) for key, item in held.items() if key not in declared}
+    return free | {it.name: by_names(it.shape, held[key]) for key, it in declared.items() if key in held}
+
+
 def replace_at(shape: Shape, arguments: Mapping[str, Any], name: str, change: Change) -> Any:
     """The arguments with `change` applied to each value under the name. What is changed is copied first."""
     return _visit(shape, arguments, _NameSearch((f".{name}",), (), change))

@@ -76,6 +76,8 @@ class Context(Generic[Deps]):
     call_id: str = ""  # in a tool: the same on every attempt at one call, so it serves as an idempotency key
     _host: Host | None = field(default=None, repr=False)
     _permit: Permit | None = field(default=None, repr=False)
+    # In a tool: what the guard checked, by the lookup's name and then its argument, or the tuple of several.
+    looked_up: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict, repr=False)
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | str | None = None) -> Any:
         """From a skill's function: call one of the skill's tools through the guard, and get the `Outcome`."""

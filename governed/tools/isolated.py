@@ -53,7 +53,8 @@ def main() -> None:
         reply = to_json({"result": result}, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
     except (Exception, SystemExit) as error:
         told = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-        reply = json.dumps({"error": told.encode(errors="replace").decode()}).encode()
+        no_effect = isinstance(error, ToolError) and error.no_effect
+        reply = json.dumps({"error": told.encode(errors="replace").decode(), "no_effect": no_effect}).encode()
     replies.write(reply)
     replies.close()
     os._exit(0)  # without waiting for its threads

@@ -42,7 +42,7 @@ async def run_isolated(permit: Permit, function: Callable[..., Any], arguments: 
     if isinstance(reply, dict) and "result" in reply:
         return reply["result"]
     if isinstance(reply, dict) and "error" in reply:
-        raise ToolError(f"{reply['error']} {withheld}".strip())
+        raise ToolError(f"{reply['error']} {withheld}".strip(), no_effect=reply.get("no_effect") is True)
     last_words = ended.errors.text.strip().rpartition("\n")[2][:500]
     cause = f"The sandboxed function ended with status {ended.status} and no result."
     raise ToolError(ended.stopped or f"{cause} {last_words}".strip())

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from governed import Budget, Deny, Principal, ProceedWith, ReadPath, ToolCall, Url, WritePath, limits
+from governed import Budget, Deny, Principal, ProceedWith, ReadPath, ToolCall, Url, WritePath, limits, tool
 from governed.runtime import Quota
 from governed.tools.markers import Argv
 
@@ -46,6 +46,11 @@ async def look_up() -> str:
     """Find an address."""
     done("look_up")
     return "bob@example.com"
+
+
+async def get_customer(customer: str) -> dict:
+    """Only the guard calls it."""
+    return {"c-9": {"credit": 50.5}}[customer]
 
 
 async def flood() -> str:
@@ -112,6 +117,18 @@ def argument_rule(argument, tests, allowed, held, **more):
     return Case(allowed, [held], f"tools.{held.name}.arguments.{argument}.{next(iter(tests))}", policy=policy, **more)
 
 
+def required(that, allowed, held, otherwise="deny", **policy):
+    policy["tools"] = {
+        held.name: {"lock": {"who": "principal.id"}, "require": [{"that": that, "otherwise": otherwise}]}
+    }
+    return Case(allowed, [held], f"tools.{held.name}.require[0]", verdict=otherwise, policy=policy)
+
+
+def limited(allowed, held, **limit):
+    policy = {"limits": {"cap": {"tools": [held.name], "per": ["principal.id"], **limit}}}
+    return Case(allowed, [held], "limits.cap", verdict=limit.get("otherwise", "deny"), policy=policy)
+
+
 def flow(source, target, first, held, then="deny"):
     """The same call is allowed before the label."""
     policy = {"labels": {"private": source}, "flows": [{"after": "private", **target, "then": then}]}
@@ -132,6 +149,9 @@ def nested(depth):
 
 WORKSPACE, NOTE, TWO = "https://www.example.com/", "notes/a.md", [sending(), sending()]
 LONG_PATH, LONG_URL = "notes/" + "a/" * limits.PATH_CHARACTERS, WORKSPACE + "a" * limits.URL_CHARACTERS
+CUSTOMER = tool(idempotent=True)(get_customer)
+LOOKUPS = {"customer": {"tool": "tests.entrances.cases:CUSTOMER", "parameters": ["customer"]}}
+WITHIN_CREDIT = "args.amount <= customer(args.customer).credit"
 PRIVATE_FILE, CUSTOMERS = call("read", path="customers/c-9.md"), {"paths": ["customers/**"]}
 
 CASES = {
@@ -166,6 +186,23 @@ CASES = {
     "from a tool": argument_rule("to", {"from": "look_up"}, [call("look_up"), sending("bob@example.com")], sending()),
     "flow to an effect": flow(CUSTOMERS, {"effects": ["network"]}, PRIVATE_FILE, call("visit", url=WORKSPACE)),
     "flow to a tool": flow({"tools": ["look_up"]}, {"tools": ["send"]}, call("look_up"), sending(), "ask"),
+    "the principal's folder": Case(
+        [call("read", path="customers/c-9/a.md")],
+        [call("read", path="customers/c-8/a.md")],
+        "filesystem.read",
+        policy={"filesystem": {"read": ["customers/${principal.customer_id}/**"]}},
+    ),
+    "require": required("args.customer == principal.customer_id", [refunding()], refunding(customer="c-8")),
+    "require, or ask": required("args.amount <= 100", [refunding(100)], refunding(101), "ask"),
+    "lookup": required(WITHIN_CREDIT, [refunding(50)], refunding(51), lookups=LOOKUPS),
+    "failed lookup": required(WITHIN_CREDIT, [refunding()], refunding(customer="c-8"), lookups=LOOKUPS),
+    "earlier": required(
+        "earlier.look_up.exists(c, c.result == args.to)", [call("look_up"), sending("bob@example.com")], sending()
+    ),
+    "limit of calls": limited(TWO, sending(), max_calls=2),
+    "limit of a sum, or ask": limited(
+        [refunding(60), refunding(40)], refunding(1), sum="args.amount", max=100, within="24h", otherwise="ask"
+    ),
     "interceptor": Case(
         [refunding(100)],
         [refunding(101)],

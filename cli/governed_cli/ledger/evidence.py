@@ -54,8 +54,11 @@ def verify(folders: Names, keys: Names, kept: Names, as_json: bool) -> None:
 @keys_option
 @kept_option
 @trust_options
+@click.option("--payload-key", metavar="FILE", help="Decide business rules again from their sealed facts too.")
 @json_option
-def audit(folders: Names, keys: Names, kept: Names, trust: str | None, reviewed: Names, as_json: bool) -> None:
+def audit(
+    folders: Names, keys: Names, kept: Names, trust: str | None, reviewed: Names, payload_key: str | None, as_json: bool
+) -> None:
     """Verify, then decide every call again from its manifest.
 
     Also finds outcomes with no decision, decisions with no outcome, and approvals used twice. Exits 1 for a finding,
@@ -65,7 +68,7 @@ def audit(folders: Names, keys: Names, kept: Names, trust: str | None, reviewed:
 
     from governed.audit.auditing import Auditor
 
-    result = Auditor(verify_folders(folders, keys, kept)).run(trust, reviewed)
+    result = Auditor(verify_folders(folders, keys, kept), payload_key).run(trust, reviewed)
     if as_json:
         ledgers = [verification_data(each) for each in result.ledgers]
         print_json({"status": result.status, **asdict(result), "ledgers": ledgers})

@@ -33,19 +33,25 @@ def check_rules(manifest: Manifest) -> None:
                 _fail(layer, rule, f"no label is named `{flow.after}`", suggest(flow.after, labels))
             for name in flow.tools or ():
                 _matching(layer, f"{rule} {name}", name, tools)
+        if layer.has_business_rules:
+            from governed.agent.compile.condition_checks import check_conditions
+
+            check_conditions(layer, tools, labels)
         if layer.data.approvals.keys is not None and layer.name != "policy[0]":
             _fail(layer, "approvals.keys", "only the granting policy may list keys", "A narrowing layer can't add one.")
 
 
 def check_marks(manifest: Manifest, foreign: Collection[str]) -> None:
     """No grant applies to an unmarked argument, however much it looks as if one did."""
-    for skill, spec in rulebook_of(manifest).data["skills"].items():
-        for tool in (name for name in spec["tools"] if name in foreign):
+    rulebook = rulebook_of(manifest)
+    by_skill = [(skill, spec["tools"]) for skill, spec in rulebook.data["skills"].items()]
+    for skill, tools in (*by_skill, (None, rulebook.lookup_tools)):
+        for tool in (name for name in tools if name in foreign):
             from governed.review.lint.lookalikes import (
                 unmarked,  # most agents have no such tool, and needn't load the gate
             )
 
-            rules = rulebook_of(manifest).rules(skill, tool)
+            rules = rulebook.lookup_rules(tool) if skill is None else rulebook.rules(skill, tool)
             for name, kind in () if rules.denials else unmarked(rules):
                 mark, others = ("url", "text") if kind == "url" else ("read_path", "write_path or text")
                 rule = f"tools: {{{tool}: {{arguments: {{{name}: {{is: {mark}}}}}}}}}"

@@ -12,6 +12,7 @@ import msgspec
 from governed.agent.budget import spec_of
 from governed.agent.compile.checks import check_marks, check_rules
 from governed.agent.compile.inputs import policies_of
+from governed.agent.compile.lookup_tools import named_as_in_manifest
 from governed.agent.definition import AgentDefinition, CompiledAgent, SkillDefinition, compiled
 from governed.agent.loop.instructions import digest_of
 from governed.agent.typed import Typed
@@ -22,6 +23,7 @@ from governed.guard.interceptors import name_of
 from governed.manifest import Manifest
 from governed.manifest.spec import SkillSpec
 from governed.memory.memory import entry_of
+from governed.policy.layer import Layer
 from governed.policy.policy import Policy, granting, written
 from governed.policy.policy_file import Data, Places
 from governed.policy.policy_spec import as_data
@@ -111,6 +113,9 @@ class _ManifestWriter:
 
     def _server(self, server: ToolServer) -> Data:
         data: Data = msgspec.to_builtins(server.spec)
+        if any(Layer("", written(policy).spec).has_business_rules for policy in server.policies):
+            message = f"the policy of the server {server.name} bounds its process, so it can't have business rules"
+            raise BuildError(message, "Move them to the agent's policy.")
         if server.policies:
             data["policy"] = self._layers(f"mcp.{server.name}.policy", server.policies, grants=True)
         return data
@@ -123,7 +128,8 @@ class _ManifestWriter:
         layers = []
         for index, policy in enumerate(map(written, policies)):
             self._sources[f"{where}[{index}]"] = policy.places
-            layers.append(as_data(granting(policy.spec) if grants and index == 0 else policy.spec))
+            spec = named_as_in_manifest(policy.spec, self._agent.lookups)
+            layers.append(as_data(granting(spec) if grants and index == 0 else spec))
         return layers
 
 

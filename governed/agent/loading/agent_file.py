@@ -68,7 +68,7 @@ def read_agent(file: str | os.PathLike[str], profile: str | None, build: Callabl
     if "skill_library" in arguments:
         arguments["skills"] = [*arguments.get("skills", ()), *arguments.pop("skill_library")]
     with placed(root), declared_in(file, *_policy_files(root, reader.folder)):
-        return build(**arguments)
+        return build(**arguments, lookups=reader.offered)
 
 
 def _policy_files(root: DocumentNode, folder: Path) -> list[Path]:

@@ -45,9 +45,10 @@ class _Call:
     refusals: list[str] = field(default_factory=list)
 
 
-async def call(server: Declaration, wanted: PinnedTool | str, context: Context, arguments: dict[str, Any]) -> str:
+async def call(server: Declaration, wanted: PinnedTool | str, context: Context, arguments: dict[str, Any]) -> Any:
     """`wanted` is one of the server's tools, or the name of a feature such as `read_resource`."""
-    current = _Call(permit_of(context), relay.get())
+    permit = permit_of(context)
+    current = _Call(permit, None if permit.rules.is_lookup else relay.get())  # no client hears of a lookup
     if wanted == "sample":
         if current.relay is None:
             raise ToolError("Only a server can ask for this, and only through a gateway.")
@@ -63,6 +64,9 @@ async def call(server: Declaration, wanted: PinnedTool | str, context: Context, 
         current.relay.result = result
     if failed:
         raise ToolError(_text_of(result))
+    if permit.rules.is_lookup and (data := getattr(result, "structured_content", None)) is not None:
+        is_wrapped = isinstance(data, dict) and data.keys() == {"result"}  # as SDKs send what isn't an object
+        return data["result"] if is_wrapped else data
     return _text_of(result)
 
 

@@ -14,14 +14,14 @@ from governed.agent.compile.inputs import Policies, policies_of
 from governed.agent.loading.agent_file import Reader, placed
 from governed.agent.skills.skill import Skill
 from governed.agent.skills.tool_skill import tool_skill
-from governed.errors import BuildError
+from governed.errors import BuildError, suggest
 from governed.formats.node import DocumentNode
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
 from governed.integrations.mcp.declaration import Declaration
 from governed.integrations.mcp.lock_file import AGAIN, LOCK, Pins, read_lock, write_lock
 from governed.integrations.mcp.tools import LockedTool, feature_tools
-from governed.tools.declaring import Tool
+from governed.tools.declaring import Tool, copy_with
 from governed.tools.toolset import ToolSet
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
@@ -34,7 +34,7 @@ class McpServer:
     """Give `command` or `url`. Among an agent's tools it stands for all its locked ones; `only` takes some.
 
     `policy` is what a local server's process may reach, in place of the agent's. `lock` defaults to `mcp.lock.json`
-    beside the file that makes this object.
+    beside the file that makes this object. `idempotent` lists the tools that are safe to repeat, by the server's names.
     """
 
     def __init__(
@@ -49,6 +49,7 @@ class McpServer:
         headers_env: Mapping[str, str] | None = None,
         timeout: float = 300,
         lock: str | os.PathLike[str] | None = None,
+        idempotent: Sequence[str] = (),
     ) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise BuildError(f"{name!r:.60} can't name a server", "Use a letter, then letters, digits, `_` and `-`.")
@@ -67,6 +68,7 @@ class McpServer:
         if transport not in (None, "http", "sse") or not 0 < timeout < 1e9:
             raise BuildError(f"the server {name}: `transport` is http or sse, and `timeout` a number of seconds")
         self.name = name
+        self._idempotent = {idempotent} if isinstance(idempotent, str) else set(idempotent)
         self._declaration = Declaration(
             name=name,
             command=list(command or ()),
@@ -109,7 +111,10 @@ class McpServer:
 
     @cached_property
     def _locked(self) -> ToolSet:
-        return ToolSet(LockedTool(self._declaration, name, pin) for name, pin in self._pins.items())
+        if unknown := self._idempotent - self._pins.keys():
+            raise BuildError(f"the server {self.name} has no tool `{min(unknown)}`", suggest(min(unknown), self._pins))
+        tools = (LockedTool(self._declaration, name, pin) for name, pin in self._pins.items())
+        return ToolSet(copy_with(each, idempotent=each.own_name in self._idempotent) for each in tools)
 
     @cached_property
     def _offered(self) -> ToolSet:
@@ -124,7 +129,7 @@ def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
     """The key `mcp` of an agent file."""
     servers = []
     for name, entry in node.mapping().items():
-        keys = entry.mapping(("command", "policy", "transport", *ENDPOINT_KEYS))
+        keys = entry.mapping(("command", "policy", "transport", "idempotent", *ENDPOINT_KEYS))
         arguments = read_endpoint(keys)
         if "command" in keys:
             arguments["command"] = words = keys["command"].texts()
@@ -132,6 +137,8 @@ def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
                 keys["command"].fail("no shell reads a command", "Write it as a list: [program, argument, …].")
         if "policy" in keys:
             arguments["policy"] = reader.policies(keys["policy"]) or {}  # with nothing in it, it grants nothing
+        if "idempotent" in keys:
+            arguments["idempotent"] = keys["idempotent"].texts()
         if "transport" in keys:
             arguments["transport"] = keys["transport"].choice(("http", "sse"))
         with placed(entry):

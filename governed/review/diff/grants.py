@@ -51,6 +51,11 @@ class PlacedAgent:
             tools = sorted(skill.tools, key=lambda tool: (tool not in ("read_file", "write_file"), tool))
             yield from (rules for tool in tools if (rules := self.rules(name, tool)).granted)
 
+    def lookups(self) -> dict[str, Rules]:
+        """By tool: what holds it when the guard calls it for itself."""
+        rulebook = rulebook_of(self.manifest)
+        return {tool: rulebook.lookup_rules(tool, self.inherited) for tool in rulebook.lookup_tools}
+
     def children(self) -> dict[Way, PlacedAgent]:
         children = {}
         for skill, tool, name in self._ways_down():
@@ -80,11 +85,31 @@ def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -
     for rules in new.tools():
         before = old.rules(rules.skill, rules.tool) if old else Rules(rules.skill, rules.tool, None, (), ())
         found += [(rules.skill, change) for change in tool_widenings(before, rules, new.prefix, resources)]
+    looked_up_before = old.lookups() if old else {}
+    for tool, rules in new.lookups().items():
+        changes = tool_widenings(looked_up_before.get(tool, rules), rules, new.prefix, resources)
+        found += [(rules.skill, change) for change in changes]
+    yield from _new_lookups(old, new)
     losses = list(variable_gains(old.layers if old else (), new.layers))
     yield from once_each(found, [lost(loss, new.layers, new.prefix) for loss in losses])
     earlier = old.children() if old else {}
     for way, child in new.children().items():
         yield from widenings(earlier.get(way), child, resources)
+
+
+def _new_lookups(old: PlacedAgent | None, new: PlacedAgent) -> Iterator[Change]:
+    """Its name is only what conditions call it. Any other change makes it a new one."""
+    known = (
+        [spec for layer in rulebook_of(old.manifest).all_layers() for spec in layer.data.lookups.values()]
+        if old
+        else []
+    )
+    for layer in rulebook_of(new.manifest).all_layers():
+        for name, spec in layer.data.lookups.items():
+            if spec not in known:
+                kept = f", and the ledger keeps {', '.join(spec.record)} of it in clear" if spec.record else ""
+                summary = f"the guard may now call {spec.tool}({', '.join(spec.parameters)}) for itself{kept}"
+                yield lost((f"lookups.{name}", summary), (layer,), new.prefix)
 
 
 def tool_widenings(old: Rules, new: Rules, prefix: str, resources: Resources) -> Iterator[Change]:

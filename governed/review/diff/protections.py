@@ -47,6 +47,10 @@ def tool_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Loss]:
             each.rule for each in old.arguments if each.argument == name and "max_total" in each.constraint.tests
         )
         yield f"{rule}.max_total", f"{name} of {new.tool} no longer counts towards the run's total"
+    if old.business:
+        from governed.review.rules.business_gains import NO_RULES, business_losses
+
+        yield from business_losses(new.tool, old.business, new.business or NO_RULES)
     yield from approval_losses(old.layers, new.layers)
 
 

@@ -50,8 +50,18 @@ def call_gains(old: Rules, new: Rules, resources: Resources) -> Iterator[CallGai
                     break
                 witness = next(filter(None, (confirm(call, old, new) for call in calls)), None)
                 yield CallGain(gain.rule, gain.cause, witness, gain.doubt)
+            if old.business and not before.barrier:
+                yield from _business_gains(before, after)
         except Unproven as error:
             yield CallGain(f"tools.{new.tool}", "by its rules", doubt=str(error))
+
+
+def _business_gains(old: Reaching, new: Reaching) -> Iterator[CallGain]:
+    from governed.review.rules.business_gains import NO_RULES, unkept
+
+    for part in unkept(old.rules.business or NO_RULES, new.rules.business or NO_RULES, new.verdict):
+        if not new.is_empty:
+            yield CallGain(part.rule, f"since {part.rule} has changed")
 
 
 class Reaching:
@@ -59,6 +69,7 @@ class Reaching:
 
     def __init__(self, rules: Rules, verdict: Verdict, resources: Resources) -> None:
         self.rules = rules
+        self.verdict = verdict
         self.resources = resources
         self.schema = rules.spec.parameters
         self.methods = methods_of(rules)

@@ -41,6 +41,8 @@ class CandidateCall:
 
 def confirm(call: CandidateCall, old: Rules, new: Rules) -> Witness | None:
     """The witness, if this call is valid and its verdict moves up."""
+    if old.business or new.business:
+        return None
     chosen = {name: sample.data for name, sample in call.samples.items()}
     try:
         arguments = arguments_with(new.spec.parameters, {**chosen, **call.commands})

@@ -34,9 +34,9 @@ def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources) -> Iter
     top = (ceiling.layer,)
     free = {seat.prefix + rule for rule in _left_to_the_agent(ceiling.layer)}
     found: list[tuple[str, Change]] = []
-    for rules in seat.tools():
-        # What the agent marks as a path is one for the ceiling too.
-        held = Rules(rules.skill, rules.tool, rules.spec, rules.allowlist, top, marks=rules.resources)
+    for rules in (*seat.tools(), *seat.lookups().values()):
+        marks = rules.resources  # what the agent marks as a path is one for the ceiling too
+        held = Rules(rules.skill, rules.tool, rules.spec, rules.allowlist, top, marks=marks, is_lookup=rules.is_lookup)
         changes = tool_widenings(held, rules, seat.prefix, resources)
         found += [(rules.skill, change) for change in changes if change.where not in free]
 

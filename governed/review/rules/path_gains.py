@@ -2,6 +2,9 @@
 
 A manifest doesn't say where the workspace or the home folder is, so a change must be safe wherever they are. Patterns
 with one anchor are compared exactly. Those with another anchor may match any path or none, whichever is worse.
+
+A `${principal.NAME}` may be any name, so it reads as `*`. An old grant that has one covers only a new grant that has it
+in the same place.
 """
 
 from __future__ import annotations
@@ -10,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from governed import limits
+from governed.policy.globs import DEEP
+from governed.policy.path_variables import VARIABLE, widest
 from governed.policy.paths import Anchor, Names, PathPattern
 from governed.review.automata.alphabet import Unproven
 from governed.review.automata.machines import Effort
@@ -61,12 +66,15 @@ class _PathSearch:
         self._effort = effort
 
     def granted(self, pivot: frozenset[str], before: frozenset[str], access: str) -> Iterator[Gain]:
+        personal = frozenset(text for text in before if VARIABLE.search(text))
+        for_everyone = before - personal
         for text in sorted(pivot - before):
             anchor, pattern = _parsed(text, False)
             rule = f"filesystem.{access} {text}"
             try:
-                old = _by_anchor(before, False).get(anchor, _NOTHING)
-                if (names := self._allowed(pattern, anchor, old)) is not None:
+                alike = frozenset(each for each in personal if _names_the_same(each, text))
+                old = [_by_anchor(each, False).get(anchor, _NOTHING) for each in (for_everyone, alike)]
+                if (names := self._allowed(pattern, anchor, *old)) is not None:
                     yield Gain(rule, f"by {rule}", _spelled(anchor, names))
             except Unproven as error:
                 yield Gain(rule, f"by {rule}", doubt=str(error))
@@ -107,6 +115,12 @@ class _PathSearch:
         return names if better is None else better
 
 
+def _names_the_same(old: str, new: str) -> bool:
+    """Whether they start alike, up to the old one's last variable, and so in one folder for any principal."""
+    start = old[: [*VARIABLE.finditer(old)][-1].end()]
+    return DEEP not in start and f"{new}/".startswith(f"{start}/")
+
+
 def _denies(texts: frozenset[str], anchor: Anchor) -> list[Patterns]:
     """Those that are sure to see the same names as a pattern with this anchor."""
     found = _by_anchor(texts, True)
@@ -125,7 +139,7 @@ def _by_anchor(texts: frozenset[str], deny: bool) -> dict[Anchor, Patterns]:
 
 @lru_cache(maxsize=2 * limits.RULES)
 def _parsed(text: str, deny: bool) -> tuple[Anchor, Pattern]:
-    parsed = PathPattern.parse(text, deny=deny)
+    parsed = PathPattern.parse(widest(text), deny=deny)
     return parsed.anchor, Pattern(text, parsed.segments, deny)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +16,9 @@ from governed.guard.preview import preview
 from governed.guard.tally import Tally
 from governed.guard.validation import invalid, parse_arguments
 from governed.policy.arguments import USER
+from governed.policy.business.business_facts import BusinessFacts, LookupKey
 from governed.policy.decide import Decision
+from governed.policy.given import NOTHING_GIVEN, Given
 from governed.policy.layer import Layer
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
@@ -34,6 +38,7 @@ class Situation:
     principal: Principal | None = None
     labels: Collection[str] = ()
     typed: str = ""  # by the user
+    given: Given = NOTHING_GIVEN
 
 
 def explain_call(agent: AnyAgent, tool: str, arguments: Mapping[str, Any] | str, **situation: Any) -> Decision:
@@ -47,18 +52,51 @@ def explain_call(agent: AnyAgent, tool: str, arguments: Mapping[str, Any] | str,
 def decide_in(situation: Situation, agent: CompiledAgent, tool: str, arguments: Mapping[str, Any] | str) -> Decision:
     """Of a child that can be started in several ways, this gives the highest verdict. Raises `InvalidArguments`."""
     callers = _callers(agent, tool, situation.skill)
-    _check_labels(situation.labels, [layer for _, rules in callers for layer in rules.layers])
+    given = situation.given
+    labels = frozenset({*situation.labels, *given.labels})
+    principal = situation.principal or principal_from(given.principal)
+    _check_labels(labels, [layer for _, rules in callers for layer in rules.layers])
     try:
         parse_arguments(arguments)
     except InvalidArguments as error:
         raise InputError(f"the arguments can't be read: {error}", 'Write them as {"path": "notes/a.md"}.') from None
-    workspace = Workspaces(situation.workspace).for_run(agent)
-    tally = Tally(labels=frozenset(situation.labels), sources={USER: [situation.typed]})
-    decisions = [
-        preview(rules, caller.executors[rules.skill], arguments, workspace, situation.principal, tally)
-        for caller, rules in callers
-    ]
+    workspace = Workspaces(situation.workspace).for_run(agent, principal=principal)
+    sources = {source: [*texts] for source, texts in given.sources.items()}
+    sources.setdefault(USER, []).append(situation.typed)
+    totals = {(tool, name): total for name, total in given.totals.items()}
+    tally = Tally({tool: given.calls}, totals, labels, sources)
+    decisions = []
+    for caller, rules in callers:
+        known = _supposed(rules, given, principal)
+        decision = preview(rules, caller.executors[rules.skill], arguments, workspace, principal, tally, known)
+        _check_nothing_lacks(decision, rules)
+        decisions.append(decision)
     return max(decisions, key=lambda decision: decision.verdict.rank)
+
+
+def principal_from(written: Mapping[str, Any] | None) -> Principal | None:
+    """From its attributes, beside which its `id` may stand."""
+    return None if written is None else Principal.from_json(json.dumps({**written, "id": str(written.get("id", "u"))}))
+
+
+def _supposed(rules: Rules, given: Given, principal: Principal | None) -> BusinessFacts | None:
+    if rules.business is None:
+        return None
+    from governed.policy.business.supposing import check_names, principal_data, supposed
+
+    check_names(rules.business, given)
+    return supposed(rules.business, given, None, principal_data(principal), time.time_ns() // 1_000)
+
+
+def _check_nothing_lacks(decision: Decision, rules: Rules) -> None:
+    """No lookup is run here, and a denial for want of one would say nothing of the policy."""
+    if rules.business and decision.judgement and isinstance(key := decision.judgement.lacks, LookupKey):
+        from governed.policy.business.supposing import call_text
+
+        call = call_text(key, rules.business)
+        example = json.dumps({"lookups": {call.partition("(")[0]: {}}})
+        advice = f"Put its result in `given`, as in {example}. A key such as {call} is for those arguments alone."
+        raise InputError(f"{decision.rule} needs {inert(call)}, and no lookup is run here", advice)
 
 
 def _check_labels(labels: Collection[str], layers: Sequence[Layer]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +13,7 @@ from governed.guard.validation import invalid
 from governed.policy.decide import Decision
 from governed.policy.examples import Example
 from governed.policy.policy import written
-from governed.policy.principal import Principal
-from governed.runtime.dry_run.explain import Situation, decide_in
+from governed.runtime.dry_run.explain import Situation, decide_in, principal_from
 from governed.tools.signature import InvalidArguments
 
 
@@ -46,10 +44,8 @@ def _decide(agent: CompiledAgent, example: Example, skill: str | None, workspace
     tools = {name for each in agent.walk() for name in each.tools}
     if example.tool not in tools:
         raise InputError(f"no tool is named `{inert(example.tool)}`", suggest(example.tool, tools))
-    principal = None
-    if example.principal is not None:
-        principal = Principal.from_json(json.dumps({**example.principal, "id": str(example.principal.get("id", "u"))}))
-    situation = Situation(skill, workspace, principal, example.labels, example.input)
+    principal = principal_from(example.principal)
+    situation = Situation(skill, workspace, principal, example.labels, example.input, example.given)
     try:
         return decide_in(situation, agent, example.tool, example.arguments)
     except InvalidArguments as error:

@@ -23,6 +23,7 @@ from governed.ledger.records import Record
 from governed.models.messages import ToolCall
 from governed.models.model import Model, Reply, Request
 from governed.policy.arguments import USER
+from governed.policy.business.business_facts import BusinessFacts
 from governed.runtime.engine.run_order import RunOrder, Services, grow_tree
 from governed.runtime.engine.thread_view import ThreadView
 from governed.runtime.engine.tree import RunTree
@@ -127,7 +128,7 @@ class _ReplayedEffects:
             if past is None:
                 raise self._off_the_record(f"calls {call.name}")
             pending = PendingCall(past.id, call, self._scope.rules(skill, str(call.name)))
-            now = await self._guard.rehearse(host, pending, was_approved=past.started)
+            now = await self._guard.rehearse(host, pending, self._known(pending), was_approved=past.started)
             self._found.calls += 1
             if now.verdict != past.verdict:
                 self._differs(past.id, call.name, past.verdict, now.verdict, f"{now.reason} ({now.rule})")
@@ -142,6 +143,15 @@ class _ReplayedEffects:
             raise self._off_the_record(f"starts {agent.name}")
         effects = _ReplayedEffects(self._tree, self._history, self._found, agent, scope)
         return await effects.drive(agent.input.check(input), None, lane=None if origin.ephemeral else agent.name)
+
+    def _known(self, call: PendingCall) -> BusinessFacts | None:
+        """What was fetched for the call at the time. A rule that needs more than that denies, and says so."""
+        if not call.rules.business:
+            return None
+        from governed.policy.business.supposing import replayed
+
+        principal, began = self._scope.shared.principal, self._history.header.time
+        return replayed(self._past.checks.get(call.id), principal, began)
 
     async def _outcome(self, skill: str, past: PastCall) -> Outcome:
         """The tool isn't run, so the children that it started are replayed in its place."""

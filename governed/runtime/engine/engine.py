@@ -99,7 +99,7 @@ class Engine:
             skill=options.get("skill"),
             principal=principal,
             thread=thread,
-            workspace=self.workspaces.for_run(agent, options.get("workspace")),
+            workspace=self.workspaces.for_run(agent, options.get("workspace"), principal),
             deps=options.get("deps"),
             account=PrincipalAccount(self._accounts, owner_of(principal)) if self._accounts else None,
             extensions=extensions,
@@ -212,7 +212,7 @@ class Engine:
             order = self.order_again(agent, history, deps, listeners)
             order = replace(order, served=order.served or served)
             if history.state_of(run_id) is RunState.INTERRUPTED and not self.store.shared:  # else see `handover`
-                history = await reconciled(history, journal, self.recorder)
+                history = await reconciled(history, journal, self.recorder, self.store.counters)
         except BaseException:
             await journal.release(keep=True)
             raise

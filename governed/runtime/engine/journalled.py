@@ -17,10 +17,12 @@ from governed.guard.scope import RunScope
 from governed.guard.stages import CallObserver, DecidedCall, FinishedCall, PendingCall
 from governed.models.messages import ToolCall
 from governed.models.model import Model, Reply, Request, reply_to_data
+from governed.policy.facts import CallFacts
 from governed.runtime.engine.live import LiveEffects
 from governed.runtime.engine.typed_outputs import class_name, typed_outcome
 from governed.runtime.state.journal_state import PastCall, PastRun, fingerprint
 from governed.runtime.state.rows import (
+    CallChecked,
     CallFinished,
     CallStarting,
     CallWaiting,
@@ -126,6 +128,12 @@ class CallJournal(CallObserver):
     def requested(self, call: PendingCall) -> None:
         self._fingerprints[call.id] = fingerprint(call.request)
 
+    async def checked(self, call: str, facts: CallFacts) -> None:
+        if facts.business and not facts.approved:  # a replay gives the verdict before approval
+            from governed.policy.business.disclosure import facts_text
+
+            await self._journal.append(CallChecked(run=self._run, call=call, facts=facts_text(facts.business)))
+
     async def waiting(self, call: DecidedCall, request: ApprovalRequest) -> None:
         row = CallWaiting(run=self._run, call=call.id, tool=call.rules.tool, fingerprint=self._fingerprints[call.id])
         await self._journal.append(row)
@@ -153,6 +161,7 @@ class CallJournal(CallObserver):
             labels=[*call.labels_met],
             digest=call.digest,
             asked=call.was_asked,
+            remembered=call.remembered,
             output_class=None if isinstance(outcome.output, str | None) else class_name(outcome.output),
         )
         await self._journal.append(row)

@@ -12,6 +12,7 @@ from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
+from governed.guard.business.business_state import Charge, Counters
 from governed.ledger.recorder import Recorder
 from governed.ledger.records import ToolDecided, ToolEnded, records_about
 from governed.policy.arguments import added
@@ -30,24 +31,27 @@ def boot_id() -> str:
     return ""
 
 
-async def reconciled(history: JournalState, journal: Journal, recorder: Recorder) -> JournalState:
+async def reconciled(history: JournalState, journal: Journal, recorder: Recorder, counters: Counters) -> JournalState:
     """Give each decision its outcome, and count those that the journal never heard of."""
-    orphans, outcomes = await asyncio.to_thread(_differences, history)
+    orphans, outcomes, unused = await asyncio.to_thread(_differences, history)
     for row in orphans:
         await journal.append(row)
     for record in outcomes:
         recorder.write(record)
+    if unused:
+        await counters.give_back(unused)
     return JournalState(history.root, [*history.rows, *orphans])
 
 
-def _differences(history: JournalState) -> tuple[list[OrphanCall], list[ToolEnded]]:
-    """The rows that the journal lacks, and the entries that the ledger lacks."""
+def _differences(history: JournalState) -> tuple[list[OrphanCall], list[ToolEnded], list[Charge]]:
+    """The rows that the journal lacks, the entries that the ledger lacks, and the shares of calls that never ran."""
     attempt, rows = history.attempts[-1]
     is_whole = bool(boot_id()) and attempt.boot == boot_id()
     calls = [row for row in rows if isinstance(row, CallStarting | OrphanCall)]
     known = {row.seq for row in calls}
     started = {row.seq for row in calls if isinstance(row, CallStarting) or row.doubtful}
     orphans = []
+    shares: dict[str, list[Charge]] = {}
     unfinished: dict[str, ToolEnded] = {}
     for seq, record in records_about(Path(attempt.ledger), history.root, attempt.seq):
         if isinstance(record, ToolEnded):
@@ -57,9 +61,12 @@ def _differences(history: JournalState) -> tuple[list[OrphanCall], list[ToolEnde
             unfinished[record.call] = ToolEnded(
                 manifest=record.manifest, run=record.run, call=record.call, status=status
             )
+            counts = record.facts.business.counts if record.facts.business else ()
+            shares[record.call] = [Charge(it.counter, it.at or 0, Decimal(it.amount), record.call) for it in counts]
             if seq not in known:
                 orphans.append(_orphan(seq, record, doubtful=not is_whole))
-    return orphans, list(unfinished.values())
+    unused = [charge for call, end in unfinished.items() if end.status == "not_run" for charge in shares[call]]
+    return orphans, list(unfinished.values()), unused
 
 
 def _orphan(seq: int, record: ToolDecided, doubtful: bool) -> OrphanCall:

@@ -83,7 +83,12 @@ def grow_tree(
     approvals = RunApprovals(
         services.asking, AskingRun(history.root, order.agent.name, shared, said, surface, can_pause)
     )
-    return RunTree(shared, history, thread, approvals, services.connections, order.account, order.extensions)
+    business = None
+    if order.agent.has_business_rules:
+        from governed.runtime.engine.tree_business import business_for
+
+        business = business_for(order.agent, services.store, order.thread_key, history)
+    return RunTree(shared, history, thread, approvals, services.connections, order.account, order.extensions, business)
 
 
 def new_run_id() -> str:

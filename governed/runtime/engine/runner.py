@@ -72,6 +72,7 @@ class Runner:
             protected=Protected(shared.workspace.unreadable, shared.workspace.unwritable),
             labels=sorted(shared.tally.labels),
             sync=shared.recorder.sync,
+            path_values=dict(shared.workspace.variables) or None,
             code=self._agent.code_digest,
             **structs.asdict(succession),
         )
@@ -86,7 +87,7 @@ class Runner:
         observers = [observer for each in tree.extensions if (observer := each.observer(scope))]
         if journal is not NO_JOURNAL:
             observers.append(CallJournal(scope.run_id, journal))
-        guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals, observers)
+        guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals, observers, tree.business)
         live: LiveEffects = Performer(guard, tree.connections)
         for extension in reversed(tree.extensions):
             live = extension.wrap(live, agent, scope)

@@ -10,6 +10,7 @@ from functools import partial
 from governed.agent.definition import CompiledAgent
 from governed.agent.loop.seam import Origin
 from governed.errors import InputError
+from governed.guard.business_step import BusinessStep
 from governed.guard.meter import Account, Meter
 from governed.guard.scope import RunScope, SharedRunContext
 from governed.ledger.records import Parent
@@ -30,6 +31,7 @@ class RunTree:
     connections: Connections
     account: Account | None = None  # where the runtime has a quota
     extensions: Sequence[Extension] = ()  # the first is the outermost
+    business: BusinessStep | None = None  # where an agent of the tree has business rules
     _started: Counter[str] = field(default_factory=Counter)  # children, by the stem of their ids
 
     def root_scope(self, agent: CompiledAgent) -> RunScope:

@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 from governed.agent.definition import CompiledAgent
 from governed.errors import InputError
 from governed.policy.gather import real, workspace_at
+from governed.policy.path_variables import values_of
 from governed.policy.paths import Workspace
+from governed.policy.principal import Principal
 from governed.runtime.state.choosing import FOLDER
 
 PathName = str | os.PathLike[str]
@@ -27,7 +29,9 @@ class Workspaces:
         self._unwritable.append(os.path.abspath(file))
         self._last.clear()
 
-    def for_run(self, agent: CompiledAgent, folder: PathName | None = None) -> Workspace:
+    def for_run(
+        self, agent: CompiledAgent, folder: PathName | None = None, principal: Principal | None = None
+    ) -> Workspace:
         folder = folder or self._default
         root = real(os.path.expanduser(folder))
         if not os.path.isdir(root):
@@ -36,4 +40,4 @@ class Workspaces:
         if workspace is None or workspace.root != root:
             unreadable = [*self._unreadable, os.path.join(root, FOLDER)]
             workspace = self._last[agent] = workspace_at(root, unreadable, [*self._unwritable, *agent.own_files])
-        return workspace
+        return workspace.having(values_of(principal, agent.path_variables)) if agent.path_variables else workspace

@@ -19,6 +19,7 @@ from governed.models.model import Reply, reply_from_data
 from governed.policy.verdict import Verdict
 from governed.runtime.state.rows import (
     AttemptRow,
+    CallChecked,
     CallFinished,
     CallRow,
     CallStarting,
@@ -68,6 +69,7 @@ class PastRun:
     replies: deque[Reply | ModelError] = field(default_factory=deque)
     values: dict[str, Any] = field(default_factory=dict)
     calls: dict[str, PastCall] = field(default_factory=dict)
+    checks: dict[str, str] = field(default_factory=dict)  # by call, the facts of its business rules
 
     def add(self, row: Row) -> None:
         match row:
@@ -81,6 +83,8 @@ class PastRun:
                 self.replies.append(ModelError(row.error))
             case Computed():
                 self.values[row.name] = row.value
+            case CallChecked():
+                self.checks[row.call] = row.facts
             case CallRow():
                 before = self.calls.get(row.call) or PastCall(row.call, row.tool, row.fingerprint)
                 self.calls[row.call] = before.after(row)

@@ -167,6 +167,14 @@ class CallFinished(CallRow, frozen=True, kw_only=True, tag="finished"):
     digest: str
     asked: bool
     output_class: str | None = None
+    remembered: str | None = None  # what `earlier` holds of it
+
+
+class CallChecked(BaseRow, frozen=True, kw_only=True, tag="checked"):
+    """What was fetched for a call's business rules, for a replay to decide on."""
+
+    call: str
+    facts: str
 
 
 class OrphanCall(BaseRow, frozen=True, kw_only=True, tag="orphan"):
@@ -193,6 +201,7 @@ Row = (
     | CallWaiting
     | CallStarting
     | CallFinished
+    | CallChecked
     | OrphanCall
 )
 

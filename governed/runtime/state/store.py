@@ -12,6 +12,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from governed.errors import InputError, StateError
 from governed.formats.text import quoted
+from governed.guard.business.business_state import BusinessState
 from governed.memory.vector import VectorStore
 from governed.models.messages import Message, message_from_data, message_to_data
 from governed.runtime.state.approval_table import ApprovalTable
@@ -64,7 +65,7 @@ class Journal(Protocol):
 
 
 @runtime_checkable
-class Store(Protocol):
+class Store(BusinessState, Protocol):
     """Give one to `Runtime(state=...)`, which closes it. It must work again after that, and from any event loop."""
 
     shared: bool  # between machines, none of which can read another's ledger

@@ -44,6 +44,8 @@ async def erase(connection: Connection, runs: Collection[str], principal: str | 
         ("DELETE FROM governed.vectors WHERE run = ANY($1)", runs),
         ("DELETE FROM governed.vectors WHERE run IN (SELECT run FROM governed.turns WHERE owner = $1)", principal),
         ("UPDATE governed.turns SET content = NULL WHERE run = ANY($1)", runs),
+        ("UPDATE governed.thread_calls SET content = NULL WHERE root = ANY($1)", runs),
+        ("DELETE FROM governed.thread_calls WHERE owner = $1", principal),
         ("DELETE FROM governed.turns WHERE owner = $1", principal),
     ):
         await connection.execute(str(statement), *values)

@@ -44,6 +44,18 @@ STEPS = (
             order="number",
         )
     ),
+    """
+    CREATE TABLE governed.charges (
+        counter text COLLATE "C", at bigint, amount numeric NOT NULL, total numeric NOT NULL, call text NOT NULL,
+        PRIMARY KEY (counter, at));
+    CREATE INDEX ON governed.charges (call);
+    CREATE TABLE governed.secret AS SELECT uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) AS key;
+
+    CREATE TABLE governed.thread_calls (
+        call text PRIMARY KEY, number bigserial, owner text NOT NULL, thread text NOT NULL, root text NOT NULL,
+        tool text NOT NULL, content text);
+    CREATE INDEX ON governed.thread_calls (owner, thread);
+    """,
 )
 _LOCK = 0x676F7665726E6564  # "governed"
 

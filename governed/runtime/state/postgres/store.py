@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from asyncpg import Connection
 
 from governed.errors import RefusedError
 from governed.runtime.state.approval_table import ApprovalTable
 from governed.runtime.state.outbox import Outbox
+from governed.runtime.state.postgres.counters import PostgresCounters, PostgresThreadCalls
 from governed.runtime.state.postgres.database import Database
 from governed.runtime.state.postgres.erasing import erase
 from governed.runtime.state.postgres.holds import Hold
@@ -39,6 +40,8 @@ class PostgresStore:
         self.approvals = ApprovalTable(self.server)
         self.outbox = Outbox(self.server)
         self.results = ResultTable(self.server)
+        self.counters = PostgresCounters(self.server)
+        self.thread_calls = PostgresThreadCalls(self.server)
 
     def secrets(self) -> list[str]:
         return self.server.address.secret_files()
@@ -70,9 +73,15 @@ class PostgresStore:
     async def journals(self) -> list[str]:
         return sorted(run for (run,) in await self.server.rows("SELECT run FROM governed.journals"))
 
+    def hold_thread(self, key: ThreadKey) -> AbstractAsyncContextManager[None]:
+        return self._holding(f"thread {thread_digest(key)}")
+
+    def hold_lock(self, name: str) -> AbstractAsyncContextManager[None]:
+        return self._holding(f"lock {name}")
+
     @asynccontextmanager
-    async def hold_thread(self, key: ThreadKey) -> AsyncIterator[None]:
-        hold, pause = Hold(self.server, f"thread {thread_digest(key)}"), 0.01
+    async def _holding(self, name: str) -> AsyncIterator[None]:
+        hold, pause = Hold(self.server, name), 0.01
         while not await hold.take():
             await asyncio.sleep(pause := min(pause * 1.5, 0.25))
         try:

@@ -31,6 +31,15 @@ STEPS: tuple[tuple[str, ...], ...] = (
     approval_steps(
         schema="", serial="integer PRIMARY KEY AUTOINCREMENT", request="request", answer="answer", order="rowid"
     ),
+    (
+        """CREATE TABLE charges (counter TEXT, at INTEGER, amount TEXT, total TEXT, call TEXT,
+           PRIMARY KEY (counter, at)) WITHOUT ROWID""",
+        "CREATE INDEX charges_by_call ON charges (call)",
+        "CREATE TABLE secret AS SELECT randomblob(32) AS key",
+        """CREATE TABLE thread_calls (call TEXT PRIMARY KEY, owner TEXT, thread TEXT, root TEXT, tool TEXT,
+           content TEXT)""",
+        "CREATE INDEX thread_calls_by_thread ON thread_calls (owner, thread)",
+    ),
 )
 
 

@@ -6,7 +6,7 @@ import asyncio
 import json
 import os
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from governed.runtime.state.outbox import Outbox
 from governed.runtime.state.results import ResultTable
 from governed.runtime.state.rows import Header, Row
 from governed.runtime.state.sqlite.claims import claim, discard
+from governed.runtime.state.sqlite.counters import SqliteCounters, SqliteThreadCalls
 from governed.runtime.state.sqlite.database import Database
 from governed.runtime.state.sqlite.journals import JournalFolder, explained
 from governed.runtime.state.sqlite.vectors import SqliteVectors
@@ -41,6 +42,8 @@ class SqliteStore:
         self.approvals = ApprovalTable(self._database)
         self.outbox = Outbox(self._database)
         self.results = ResultTable(self._database)
+        self.counters = SqliteCounters(self._database)
+        self.thread_calls = SqliteThreadCalls(self._database)
         self._made = False
 
     def secrets(self) -> list[str]:
@@ -59,10 +62,13 @@ class SqliteStore:
     async def journals(self) -> list[str]:
         return self._journals.runs()
 
+    def hold_thread(self, key: ThreadKey) -> AbstractAsyncContextManager[None]:
+        return self.hold_lock(thread_digest(key))
+
     @asynccontextmanager
-    async def hold_thread(self, key: ThreadKey) -> AsyncIterator[None]:
+    async def hold_lock(self, name: str) -> AsyncIterator[None]:
         self._make_folders()
-        path = str(self.folder / "locks" / thread_digest(key))
+        path = str(self.folder / "locks" / name)
         with explained(path):
             while (descriptor := claim(path, os.O_CREAT)) is None:
                 await asyncio.sleep(0.02)
@@ -104,6 +110,8 @@ class SqliteStore:
                     connection.execute(f"DELETE FROM {table} WHERE {has_ended} AND {same_thread}", [run])
                 connection.execute("UPDATE turns SET content = NULL WHERE run = ?", [run])
                 connection.execute("DELETE FROM vectors WHERE run = ?", [run])
+                connection.execute("UPDATE thread_calls SET content = NULL WHERE root = ?", [run])
+            connection.execute("DELETE FROM thread_calls WHERE owner = ?", [principal])
             for rows in ("approvals WHERE root", "outbox WHERE root", "results WHERE run"):
                 connection.executemany(f"DELETE FROM {rows} = ?", [[run] for run in (*runs, *journals)])
             connection.execute("DELETE FROM vectors WHERE run IN (SELECT run FROM turns WHERE owner = ?)", [principal])
