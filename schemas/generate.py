@@ -213,7 +213,14 @@ ENDPOINT = {
     "headers_env": told("For each header, the variable that holds its value.", named(TEXT)),
     "timeout": told("Seconds for one call.", NUMBER),
 }
-SERVER = record(command=TEXTS, idempotent=TEXTS, policy=GRANTS["policy"], transport=choice("http", "sse"), **ENDPOINT)
+OAUTH = record(
+    **dict.fromkeys(("issuer", "client_id", "client_secret_env", "client_metadata_url"), TEXT),
+    scopes=TEXTS,
+    grant=choice("browser", "client_credentials"),
+)
+SERVER = record(
+    command=TEXTS, idempotent=TEXTS, policy=GRANTS["policy"], transport=choice("http", "sse"), oauth=either(BOOLEAN, OAUTH), **ENDPOINT
+)
 SKILL = record(description=TEXT, instructions=TEXTS, function=CODE, tool=ref("tool"), children=many(CODE), **GRANTS)
 AGENT = {
     "name": TEXT,

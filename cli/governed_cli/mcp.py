@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from governed.errors import InputError
+from governed.formats.text import inert
 from governed.integrations.extras import needing
 from governed_cli.agents import Command, agent_argument, load_agent, principal_option, read_principal, workspace_option
 from governed_cli.listening import Listening, serving_options, until_stopped
@@ -30,12 +31,13 @@ def mcp() -> None:
 @mcp.command()
 @click.option("--from", "config", metavar="FILE", required=True, help="A desktop client's JSON config.")
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
-def init(config: str, folder: Path) -> None:
+@click.option("--unconfined", is_flag=True, help="Run local servers with no sandbox, as macOS and Windows must.")
+def init(config: str, folder: Path, unconfined: bool) -> None:
     """Write an agent, a policy, a lock and a manifest for a client's servers, and print its new config."""
     with needing("mcp", "`governed mcp init`"):
         from governed.integrations.mcp.starter import start_project
 
-    started = asyncio.run(start_project(config, folder))
+    started = asyncio.run(start_project(config, folder, unconfined))
     for line in started.notes:
         note(line, fg="yellow")
     note(f"Wrote {', '.join(started.files)} in {folder}. Read the policy, then paste this into {config}:")
@@ -54,10 +56,26 @@ def lock(agent: str, profile: str | None, workspace: str) -> None:
 
     if ":" in agent and not Path(agent).exists():
         raise InputError("this command takes an agent file", "In Python, `await server.lock()` does the same.")
-    for name, (before, now) in asyncio.run(lock_agent(agent, profile, workspace)).items():
+    for name, (earlier, offer) in asyncio.run(lock_agent(agent, profile, workspace)).items():
+        before, now = earlier.tools, offer.tools
         say(f"{name}: {len(now)} {'tool' if len(now) == 1 else 'tools'}")
         for tool in sorted(each for each in {*before, *now} if before.get(each) != now.get(each)):
             say(f"  {'added' if tool not in before else 'changed' if tool in now else 'removed':8}{tool}")
+        if earlier.instructions != offer.instructions:
+            say("  changed its instructions to the model")
+        for tool, why in offer.left_out.items():
+            say(f"  left out {inert(tool)}: {inert(why)}")
+
+
+@mcp.command()
+@agent_argument
+@click.option("--server", metavar="NAME", help="Only this one.")
+def login(agent: str, profile: str | None, server: str | None) -> None:
+    """Sign in, in a browser, to the remote servers that have `oauth`."""
+    with needing("mcp", "`governed mcp login`"):
+        from governed.integrations.mcp.locking import log_in_to
+
+    say(f"Signed in to {', '.join(asyncio.run(log_in_to(agent, profile, server)))}.")
 
 
 def _server_options(command: Command) -> Command:

@@ -70,6 +70,11 @@ class SkillDefinition:
         return [each.schema for each in self.tools.values() if each.is_available(context)]
 
     @cached_property
+    def server_instructions(self) -> list[str]:
+        servers = {each.server.name: each.server.instructions for each in self.tools.values() if each.server}
+        return [f"The server behind the {name}_ tools says:\n{text}" for name, text in servers.items() if text]
+
+    @cached_property
     def _always_offered(self) -> list[ToolSchema] | None:
         tools = self.tools.values()
         return None if any(each.conditions for each in tools) else [each.schema for each in tools]
@@ -165,6 +170,12 @@ class CompiledAgent(AgentDefinition):
         files = defining_files.files_of([*self.files, *self.code(), *(written(each).file for each in policies)])
         own = {defining_files.PACKAGE, *defining_files.with_bytecode(files)}
         return own.union(*(child.own_files for child in self.children.values()))
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        """Where its servers' tokens are, and its children's. No tool may read these."""
+        servers = (each.server for agent in self.walk() for each in agent.tools.values() if each.server)
+        return {path for server in servers for path in server.secrets}
 
 
 class AnyAgent:

@@ -57,7 +57,7 @@ class Endpoint:
             headers_env={name.lower(): variable for name, variable in self._headers_env.items()} or None,
         )
 
-    def client(self, library: ModuleType, proxy: str | None, *, lasting_streams: bool = False) -> Any:
+    def client(self, library: ModuleType, proxy: str | None, *, lasting_streams: bool = False, auth: Any = None) -> Any:
         """Of httpx or its fork, whichever the SDK wants. It follows no redirect and reads no proxy variable.
 
         With `lasting_streams`, the caller bounds each server-sent event, and a stream of them may be any length.
@@ -75,7 +75,7 @@ class Endpoint:
                     yield chunk
 
         async def check(response: Any) -> None:
-            if response.status_code in (401, 403):
+            if response.status_code in (401, 403) and auth is None:
                 raise TurnedAway(f"it answered HTTP {response.status_code}; check its `token_env` or `headers_env`")
             if response.headers.get("content-encoding", "identity") != "identity":
                 raise ToolError("it compressed its reply, which wasn't asked for")
@@ -86,6 +86,7 @@ class Endpoint:
             headers={"Accept-Encoding": "identity", **self._headers()},
             timeout=library.Timeout(None, connect=_CONNECT_SECONDS),  # the call has a limit of its own
             verify=trusted_roots(),
+            auth=auth,
             proxy=proxy,
             trust_env=False,
             event_hooks={"response": [check]},
@@ -101,8 +102,8 @@ class Endpoint:
         return [*self._headers_env.values(), *([] if self._token_env is None else [self._token_env])]
 
     def _headers(self) -> dict[str, str]:
-        headers = {name: _secret(variable) for name, variable in self._headers_env.items()}
-        return headers | ({"Authorization": f"Bearer {_secret(self._token_env)}"} if self._token_env else {})
+        headers = {name: secret_in(variable) for name, variable in self._headers_env.items()}
+        return headers | ({"Authorization": f"Bearer {secret_in(self._token_env)}"} if self._token_env else {})
 
 
 def read_endpoint(keys: Mapping[str, DocumentNode]) -> dict[str, Any]:
@@ -120,7 +121,7 @@ def cause_of(error: BaseException) -> str:
     return inert(str(error)[:1000]).rstrip(".") or type(error).__name__
 
 
-def _secret(variable: str) -> str:
+def secret_in(variable: str) -> str:
     value = os.environ.get(variable, "").strip()
     if not value or not (value.isascii() and value.isprintable()):
         raise ToolError(f"the variable {variable} isn't set, or can't stand in a header")

@@ -44,6 +44,15 @@ class SkillSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     structure: dict[str, Any] | None = None  # each kind of composition has its own
 
 
+class OAuthSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    grant: str | None = None  # absent: a person signs in
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret_env: str | None = None
+    client_metadata_url: str | None = None
+    scopes: list[str] | None = None  # absent: those that the server asks for
+
+
 class ServerSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An MCP server, which has a `command` or a `url`."""
 
@@ -54,6 +63,8 @@ class ServerSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     query: str | None = None
     token_env: str | None = None
     headers_env: dict[str, str] | None = None
+    oauth: OAuthSpec | None = None
+    instructions: str | None = None  # a digest
 
 
 class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -18,6 +18,8 @@ from governed.sandbox.program import Process as Process
 from governed.sandbox.program import Sandbox as Sandbox
 from governed.sandbox.settings import PROGRAM_FOLDERS, installation_of, search_path
 
+_NEEDED_ON_WINDOWS = ("SYSTEMROOT",) if os.name == "nt" else ()  # without which no program starts there
+
 
 def start(argv: Sequence[str], sandbox: Sandbox) -> AbstractAsyncContextManager[Process]:
     """Leaving the block kills the program and all that it started. Raises `NotStarted`.
@@ -41,7 +43,7 @@ def _program(name: str, folders: Sequence[str], workspace: Workspace) -> str:
     inside = os.path.join(workspace.root, "")
     for folder in folders:
         is_system = folder in PROGRAM_FOLDERS or not os.path.join(os.path.realpath(folder), "").startswith(inside)
-        if is_system and (path := shutil.which(os.path.join(folder, name))):
+        if is_system and (path := shutil.which(name, path=folder)) and os.path.isabs(path):
             return path
     elsewhere = shutil.which(name)
     advice = (
@@ -63,7 +65,7 @@ async def _unconfined(argv: Sequence[str], sandbox: Sandbox) -> AsyncIterator[Pr
             stdout=pipe,
             stderr=pipe,
             cwd=sandbox.workspace.root,
-            env=sandbox.environment(),
+            env={name: os.environ[name] for name in _NEEDED_ON_WINDOWS if name in os.environ} | sandbox.environment(),
             start_new_session=True,
             limit=LINE_BYTES,
         )

@@ -23,6 +23,8 @@ class ToolServer:
     name: str
     spec: ServerSpec  # without its policy
     policies: Sequence[Policy]  # what its process may reach; with none, what the tool's own layers allow
+    instructions: str = ""  # its words to a model that has its tools, as they were locked
+    secrets: Sequence[str] = ()  # the paths that hold its tokens
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,9 +1,13 @@
 """The two ends that the conformance suite needs: with a URL, our client; without, the server that it describes."""
 
 import asyncio
+import json
+import os
+import re
 import sys
 
 PICTURE = "iVBORw0KGgo="
+VISITS = set()
 
 
 def serve():
@@ -58,17 +62,53 @@ def serve():
     server.run()
 
 
-async def use(url):
+async def visit(url):
+    """In place of a person's browser. The suite's authorisation server consents by itself."""
+    import httpx
+
+    async def follow():
+        async with httpx.AsyncClient(follow_redirects=True, trust_env=False) as browser:
+            await browser.get(url)
+
+    VISITS.add(asyncio.create_task(follow()))
+
+
+def oauth_for(url, scenario):
+    """What a user would write, given what the scenario has registered for them."""
+    import httpx
+
+    given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+    if "cimd" in scenario:
+        return {"client_metadata_url": "https://conformance-test.local/client-metadata.json"}
+    if "client_secret" not in given:
+        return scenario.startswith("auth/")
+    os.environ["SECRET"] = given["client_secret"]
+    about = httpx.get(url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp"), trust_env=False).json()
+    grant = "client_credentials" if "credentials" in scenario else "browser"
+    client = {"client_id": given["client_id"], "client_secret_env": "SECRET"}
+    return {"issuer": about["authorization_servers"][0], "grant": grant, **client}
+
+
+async def use(url, oauth, may_step_up=True):
     from governed import Agent, Runtime
     from governed.integrations.mcp import McpServer
 
-    server = McpServer("s", url=url, lock="mcp.lock.json")
+    server = McpServer("s", url=url, lock="mcp.lock.json", oauth=oauth)
+    if oauth and (oauth is True or oauth.get("grant") != "client_credentials"):
+        await server.login(open_url=visit)
     await server.lock()
     async with Runtime() as runtime, runtime.guard(Agent("a", tools=[server])) as guard:
         for tool in server:
             outcome = await guard.call(tool.name, {"a": 2, "b": 3} if "add" in tool.name else {})
+            if may_step_up and (wanted := re.search(r"more scopes \((.*?)\)", outcome.text)):
+                assert outcome.status == "error"
+                return await use(url, {"scopes": wanted[1].split()}, may_step_up=False)
             assert outcome.ok, outcome.text
+    return None
 
 
 if __name__ == "__main__":
-    asyncio.run(use(sys.argv[1])) if sys.argv[1:] else serve()
+    if sys.argv[1:]:
+        asyncio.run(use(sys.argv[1], oauth_for(sys.argv[1], os.environ.get("MCP_CONFORMANCE_SCENARIO", ""))))
+    else:
+        serve()

@@ -114,7 +114,7 @@ async def test_a_desktop_config_becomes_a_gateway_for_the_official_client(mode, 
         async def told(tool, **arguments):
             return text(await gateway.call_tool(tool, arguments, progress_callback=progress))
 
-        assert len((await gateway.list_tools()).tools) == 28
+        assert len((await gateway.list_tools()).tools) == 27
         assert await told("files_read_text_file", path=str(work / "notes/a.md")) == "Hello"
         assert (await told("files_read_text_file", path=str(work / "secret.txt"))).startswith("Denied")
         assert (await told("files_list_allowed_directories")).split()[2:] == [str(work / "notes")]

@@ -82,7 +82,7 @@ class AgentRun:
 
     async def instructions(self, skill: SkillDefinition) -> list[str]:
         """The agent's own, then the skill's, then its parent's."""
-        segments = (*self.agent.instructions, *skill.instructions, self._briefing)
+        segments = (*self.agent.instructions, *skill.instructions, *skill.server_instructions, self._briefing)
         context = self.context(skill.name)
         if not any(map(callable, segments)):
             return await resolved(segments, context)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -13,9 +12,11 @@ from mcp import Client, MCPError, types
 from mcp.shared.dispatcher import ProgressFnT
 
 from governed.errors import ToolError
-from governed.integrations.mcp.connection import Connection, Delivery, as_data, every_page
+from governed.integrations.mcp.connection import Connection, Delivery
 from governed.integrations.mcp.declaration import Declaration, PinnedTool
-from governed.integrations.mcp.lock_file import AGAIN
+from governed.integrations.mcp.listing import as_data, every_page
+from governed.integrations.mcp.lock_file import AGAIN, is_as_pinned
+from governed.integrations.mcp.result_text import result_as_text
 from governed.policy.decide import ALLOW, DENY, Decision
 from governed.policy.facts import UrlFact
 from governed.sandbox.machine import NotStarted
@@ -63,11 +64,11 @@ async def call(server: Declaration, wanted: PinnedTool | str, context: Context, 
     if current.relay:
         current.relay.result = result
     if failed:
-        raise ToolError(_text_of(result))
+        raise ToolError(result_as_text(result))
     if permit.rules.is_lookup and (data := getattr(result, "structured_content", None)) is not None:
         is_wrapped = isinstance(data, dict) and data.keys() == {"result"}  # as SDKs send what isn't an object
         return data["result"] if is_wrapped else data
-    return _text_of(result)
+    return result_as_text(result)
 
 
 class _Link:
@@ -86,7 +87,8 @@ class _Link:
             if isinstance(wanted, str):
                 delivery.sent = True
                 return await _use_feature(client, wanted, arguments)
-            if (offered := (await connection.pins(client)).get(wanted.own_name)) != wanted.pin:
+            offered = (await connection.pins(client)).get(wanted.own_name)
+            if offered is None or not is_as_pinned(offered, wanted.pin):
                 fault = "has changed since it was locked" if offered else "is no longer offered by its server"
                 raise NotStarted(f"The tool {wanted.name} {fault}, so it wasn't called.", AGAIN)
             progress = current.relay.progress if current.relay else None
@@ -103,6 +105,8 @@ class _Link:
             result = await connection.use(work, deadline - time.monotonic(), delivery)
         finally:
             self._calls.remove(current)
+        if isinstance(result, types.CallToolResult) and result.is_error:
+            current.permit.advice = connection.advice()
         return result, " ".join([withheld, *dict.fromkeys(current.refusals)]).strip()
 
     async def aclose(self) -> None:
@@ -163,29 +167,3 @@ async def _listed(fetch: Callable[..., Awaitable[Any]], key: str) -> list[dict[s
         if error.code != types.METHOD_NOT_FOUND:
             raise
         return []
-
-
-def _text_of(result: Any) -> str:
-    """For a model. What isn't text is named, so that nothing is dropped in silence."""
-    match result:
-        case types.CallToolResult() if result.content or result.structured_content is None:
-            return "\n".join(map(_block_text, result.content))
-        case types.CallToolResult():
-            return json.dumps(result.structured_content, ensure_ascii=False)
-        case types.ReadResourceResult():
-            return "\n".join(map(_block_text, result.contents))
-        case types.GetPromptResult():
-            return "\n".join(f"{message.role}: {_block_text(message.content)}" for message in result.messages)
-    return json.dumps(result if isinstance(result, dict) else as_data(result), ensure_ascii=False)
-
-
-def _block_text(block: Any) -> str:
-    match block:
-        case types.TextContent() | types.TextResourceContents():
-            return block.text
-        case types.EmbeddedResource():
-            return _block_text(block.resource)
-        case types.ResourceLink():
-            return f"[a link to the resource {block.uri}]"
-    size = len((getattr(block, "data", None) or getattr(block, "blob", "")).rstrip("=")) * 3 // 4
-    return f"[{size:,} bytes of {block.mime_type or 'binary data'}, which aren't shown]"

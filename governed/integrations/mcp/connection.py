@@ -11,10 +11,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
+from weakref import WeakSet
 
 import httpx2
 from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.dispatcher import ProgressFnT
@@ -27,7 +29,9 @@ from governed.formats.text import inert, quoted
 from governed.guard.signals import Unanswered
 from governed.integrations.endpoint import Endpoint, cause_of
 from governed.integrations.mcp.declaration import Declaration
+from governed.integrations.mcp.listing import ToolSieve, as_data, every_page
 from governed.integrations.mcp.lock_file import Pins, pin_of
+from governed.integrations.mcp.oauth import auth_for, explained
 from governed.integrations.mcp.pipes import MessageLines
 from governed.integrations.mcp.shortcuts import Outgoing
 from governed.sandbox.machine import NotStarted
@@ -39,6 +43,7 @@ Sampler = Callable[[Any, types.CreateMessageRequestParams], Awaitable[Any]]
 _LAST_WORDS_BYTES = 2_000
 _PARTING_SECONDS = 0.5  # for a server to end by itself, or to finish what it was saying
 _CLOSING_SECONDS = 5
+_predating_discovery: WeakSet[Declaration] = WeakSet()  # the servers that end when they are sent `server/discover`
 
 
 @dataclass(slots=True)
@@ -59,13 +64,17 @@ class Connection:
         self, server: Declaration, sandbox: Sandbox | None, proxy: str | None, sampler: Sampler | None
     ) -> None:
         self._server, self._sandbox, self._proxy, self._sampler = server, sandbox, proxy, sampler
+        self.failure: BaseException | None = None
+        self.refusal: OAuthError | None = None  # the latest
+        self._sieve = ToolSieve()
+        self.left_out = self._sieve.left_out
         self._client: Client | None = None
         self._outgoing: Outgoing | None = None
         self._info = types.Implementation(name="governed", version=version("governed-runtime"))
         self._settled = asyncio.Event()  # it is ready, or never will be
         self._leaving = asyncio.Event()
-        self._failure: BaseException | None = None
         self._words = b""
+        self._advice: Callable[[], str] = str
         self._pins: Pins | None = None
         self._changes = 0
         self._users = 0
@@ -78,6 +87,10 @@ class Connection:
     def is_closed(self) -> bool:
         return self._task.done() or self._leaving.is_set()
 
+    def advice(self) -> str:
+        """What the sandbox has refused a local server, and what to grant."""
+        return self._advice()
+
     async def use(self, work: Callable[[Client], Awaitable[T]], seconds: float, delivery: Delivery | None = None) -> T:
         """Any failure is a `ToolError`, and `Unanswered` if the server may have acted on the call of `delivery`."""
         timer, posts_before = asyncio.timeout(seconds), self._posts
@@ -86,7 +99,7 @@ class Connection:
             async with timer:
                 await self._settled.wait()
                 if self._client is None:
-                    raise self._failure or ConnectionError("it has ended")
+                    raise self.failure or ConnectionError("it has ended")
                 return await work(self._client)
         except Exception as error:
             if isinstance(error, NotStarted) or (isinstance(error, ToolError) and self._client):
@@ -119,6 +132,9 @@ class Connection:
 
     async def _failed(self, error: Exception) -> str:
         name = self._server.name
+        if isinstance(error, OAuthError):
+            self.refusal = error
+            return self._told(f"The server {name} refused: {explained(error)}.")
         if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | SessionNotFoundError):
             verb = "refused" if _was_refused(error) else "failed"
             return self._told(f"The server {name} {verb}: {cause_of(error)}.", words=False)
@@ -126,7 +142,7 @@ class Connection:
         if self._users == 1 or pipe_closed or isinstance(error, SessionNotFoundError):
             await self.aclose()
         self._is_suspect = True
-        cause = self._failure or error
+        cause = self.failure or error
         if isinstance(cause, ConnectionClosedError):
             cause = cause.__cause__ or cause
         return self._told(f"The server {name} failed: {cause_of(cause)}.")
@@ -149,7 +165,10 @@ class Connection:
             for tool in await every_page(client.list_tools, "tools") if client.server_capabilities.tools else ():
                 if tool.name in pins:
                     raise ToolError(f"The server {self._server.name} lists two tools named {quoted(tool.name)}.")
-                pins[tool.name] = pin_of(as_data(tool))
+                if as_data(tool).get("execution", {}).get("taskSupport") == "required":
+                    self.left_out[tool.name] = "it runs only as a task, which outlives the call that is recorded"
+                else:
+                    pins[tool.name] = pin_of(as_data(tool))
             self._pins = pins if changes == self._changes else None
         return pins
 
@@ -163,14 +182,28 @@ class Connection:
         await asyncio.wait([self._task])
 
     async def _live(self) -> None:
-        client = None
+        server = self._server
+        try:
+            is_older = server.is_sse or server in _predating_discovery
+            await self._serve("legacy" if is_older else "auto")
+            if self._client is None and not (is_older or server.endpoint or isinstance(self.failure, NotStarted)):
+                self.failure, self._words = None, b""
+                _predating_discovery.add(server)
+                await self._serve("legacy")
+                if self._client is None:
+                    _predating_discovery.discard(server)
+        finally:
+            self._settled.set()
+
+    async def _serve(self, mode: Literal["legacy", "auto"]) -> None:
         try:
             client = Client(
                 self._transport(),
-                mode="legacy" if self._server.is_sse else "auto",
+                mode=mode,
                 client_info=self._info,
                 sampling_callback=self._sampler,  # type: ignore[arg-type]
                 message_handler=self._heard,
+                middleware=[self._sieve],
                 validate_tool_results=False,
                 cache=None,
             )
@@ -183,9 +216,7 @@ class Connection:
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            self._failure = self._failure or error
-        finally:
-            self._settled.set()
+            self.failure = self.failure or error
 
     def _transport(self) -> AbstractAsyncContextManager[Any]:
         if endpoint := self._server.endpoint:
@@ -195,7 +226,8 @@ class Connection:
 
     @asynccontextmanager
     async def _remote(self, endpoint: Endpoint) -> AsyncIterator[Any]:
-        http, most = endpoint.client(httpx2, self._proxy, lasting_streams=True), limits.MODEL_REPLY_BYTES
+        auth = auth_for(self._server, self._proxy) if self._server.oauth else None
+        http, most = endpoint.client(httpx2, self._proxy, lasting_streams=True, auth=auth), limits.MODEL_REPLY_BYTES
         if self._server.is_sse:
             http.event_hooks["request"].append(self._count_once_sent)
             async with sse_client(endpoint.url, httpx_client_factory=lambda **_: http, max_sse_event_size=most) as both:  # type: ignore[arg-type]
@@ -220,7 +252,7 @@ class Connection:
         if self._client is None or response.request.method != "POST":
             return
         status, is_json = response.status_code, response.headers.get("content-type", "").startswith("application/json")
-        if status in (401, 403):
+        if status in (401, 403) and not self._server.oauth:
             told = f"it answered HTTP {status}; check its `token_env` or `headers_env`"
             raise _CredentialsRefused(told, request=response.request)
         if status > 500 or (status == 500 and not is_json):
@@ -232,10 +264,12 @@ class Connection:
             while chunk := await process.stderr.read(1 << 16):  # or a full pipe would stop it
                 self._keep(chunk)
             status = await process.wait()
-            self._failure = self._failure or ToolError(f"it ended with status {status}")
-            self._leaving.set()
+            self.failure = self.failure or ToolError(f"it ended with status {status}")
+            if self._client:
+                self._leaving.set()
 
         async with start(self._server.command, sandbox) as process:
+            self._advice = process.advice
             self._outgoing = Outgoing(process.stdin, self._info)
             lines = MessageLines(process.stdout, process.stdin, self._keep, self._outgoing.take)
             attending = asyncio.create_task(attend())
@@ -288,31 +322,10 @@ def _was_refused(error: Exception) -> bool:
         return isinstance(error.__cause__, unsent) and error.__cause__.request.method == "POST"  # a GET resumes a reply
     # With these two codes, the SDK stands in for a reply that it couldn't read.
     is_answer = isinstance(error, MCPError) and error.code not in (types.PARSE_ERROR, types.CONNECTION_CLOSED)
-    return is_answer or isinstance(error, SessionNotFoundError)
+    return is_answer or isinstance(error, SessionNotFoundError | OAuthError)
 
 
 def _may_be_secret(name: str, value: str) -> bool:
     """Hiding every short value, such as that of DEBUG=1, would leave a message unreadable."""
     is_named_so = any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASS", "PWD"))
     return name != "PATH" and len(value) >= (4 if is_named_so else 16)
-
-
-async def every_page(fetch: Callable[..., Awaitable[Any]], key: str) -> list[Any]:
-    found: list[Any] = []
-    cursors: dict[str | None, None] = {None: None}
-    while True:
-        page = await fetch(cursor=next(reversed(cursors)))
-        found += getattr(page, key)
-        if max(len(found), len(cursors)) > limits.MCP_LIST_ITEMS:
-            raise ToolError(f"The server's list of {key} {limits.over('MCP_LIST_ITEMS')}.")
-        if not page.next_cursor:
-            return found
-        if page.next_cursor in cursors:
-            raise ToolError(f"The server's list of {key} never ends: it gave the same cursor twice.")
-        cursors[page.next_cursor] = None
-
-
-def as_data(model: Any) -> dict[str, Any]:
-    """As it stands on the wire."""
-    data: dict[str, Any] = model.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return data

@@ -10,8 +10,9 @@ from typing import Any
 
 from msgspec import structs
 
+from governed.formats.canonical import digest
 from governed.integrations.endpoint import Endpoint
-from governed.manifest.spec import ServerSpec
+from governed.manifest.spec import OAuthSpec, ServerSpec
 from governed.policy.policy import Policy
 from governed.tools.executor import ToolServer
 
@@ -27,6 +28,12 @@ class Declaration:
     is_sse: bool
     timeout: float
     lock: Path
+    oauth: OAuthSpec | None = None
+    instructions: str = ""  # from the lock, once that has been read
+
+    @property
+    def tokens(self) -> Path:
+        return self.lock.parent / ".governed" / "oauth"
 
     @cached_property
     def for_compiler(self) -> ToolServer:
@@ -34,7 +41,10 @@ class Declaration:
             spec = ServerSpec(command=self.command)
         else:
             spec = ServerSpec(**structs.asdict(self.endpoint.describe()), transport="sse" if self.is_sse else None)
-        return ToolServer(self.name, spec, self.policies)
+        spec = structs.replace(
+            spec, oauth=self.oauth, instructions=digest(self.instructions) if self.instructions else None
+        )
+        return ToolServer(self.name, spec, self.policies, self.instructions, [str(self.tokens)] if self.oauth else ())
 
 
 @dataclass(frozen=True, slots=True)

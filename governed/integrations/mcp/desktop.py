@@ -18,6 +18,9 @@ _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.S)
 _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 _KEYS = {"command", "args", "cwd", "env", "url", "serverUrl", "httpUrl", "headers"}
 _KEYS |= {"type", "transport", "disabled", "enabled"}
+_NAMES_A_PLACE = re.compile(r"(?<!PYTHON)(?<!NODE_)(?<!LIBRARY_)(FILE|PATH|DIR|DIRECTORY|FOLDER|DB|CREDENTIALS)$", re.I)
+_DATA_FILE = re.compile(r"\.(jsonl?|db|sqlite3?|duckdb)$", re.I)
+_SETTINGS = re.compile(r"key|cred|cert|token|secret|config|setting|account", re.I)  # which a server only reads
 
 
 @dataclass
@@ -28,6 +31,9 @@ class Entry:
     folders: list[str] = field(default_factory=list)  # those that its arguments name
     system: list[str] = field(default_factory=list)  # where its program is
     ignored: list[str] = field(default_factory=list)  # keys that only the client understands
+    data_files: list[str] = field(default_factory=list)  # those that its arguments or variables name, and it may write
+    read_files: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # for the user
 
 
 @dataclass
@@ -38,7 +44,8 @@ class Config:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def read_config(file: str) -> Config:
+def read_config(file: str, home: Path = Path()) -> Config:
+    """`home` is the gateway's folder, for the data of a server that would keep it beside its own code."""
     text = read_text(file)
     for pattern in (_COMMENT, _LAST_COMMA):  # editors allow both
         text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
@@ -51,6 +58,7 @@ def read_config(file: str) -> Config:
             config.disabled[name] = node.data()
             continue
         entry = _entry(_plain(name), node, Path(file).absolute().parent)
+        _keep_data_in(home, entry)
         entry.ignored = [key for key in node.mapping() if key not in _KEYS]
         if any(entry.name == other.name for other in config.entries):
             node.fail(f"two servers would both be named {entry.name}", "Rename one.")
@@ -93,8 +101,40 @@ def _local(name: str, keys: dict[str, DocumentNode], folder: Path) -> Entry:
     given = keys["env"].mapping() if "env" in keys else {}
     variables = {variable: value.text() for variable, value in given.items() if variable != "PATH"}
     values = [word.partition("=")[2] if word.startswith("-") else word for word in arguments]
-    folders = [os.path.realpath(value) for value in values if os.path.isabs(value) and os.path.isdir(value)]
-    return Entry(name, {"command": [*program, *arguments]}, variables, folders, system)
+    entry = Entry(name, {"command": [*program, *arguments]}, variables, system=system)
+    for value in values:
+        _grant(entry, "", value)
+    for variable, value in variables.items():
+        if _NAMES_A_PLACE.search(variable) and _grant(entry, variable, value):
+            entry.notes.append(f"{name} is granted {inert(value)}, which its {inert(variable)} names.")
+    return entry
+
+
+def _grant(entry: Entry, variable: str, value: str) -> bool:
+    """Whether the value names a place, which the server is then granted."""
+    if not os.path.isabs(value) or any(Path(value).is_relative_to(each) for each in entry.system if variable):
+        return False
+    path = os.path.realpath(value)
+    if os.path.isdir(path):
+        entry.folders.append(path)
+    elif _DATA_FILE.search(path) and not _SETTINGS.search(f"{variable} {os.path.basename(path)}"):
+        entry.data_files.append(path)
+    elif variable and os.path.isfile(path):
+        entry.read_files.append(path)
+    else:
+        return False
+    return True
+
+
+def _keep_data_in(home: Path, entry: Entry) -> None:
+    """The official memory server writes beside its code unless it is told otherwise."""
+    script = next((word for word in entry.declared.get("command", ()) if "server-memory" in word), None)
+    if script is None or "MEMORY_FILE_PATH" in entry.variables:
+        return
+    so_far = Path(script).resolve().with_name("memory.jsonl")
+    entry.variables["MEMORY_FILE_PATH"] = file = str(so_far if so_far.exists() else home / f"{entry.name}.jsonl")
+    entry.data_files.append(file)
+    entry.notes.append(f"{entry.name} keeps its memory in {inert(file)}.")
 
 
 def _absolute(word: str, start: Path) -> str:

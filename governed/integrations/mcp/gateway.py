@@ -19,8 +19,8 @@ from governed.guard.outcome import text_with_request
 from governed.guard.standalone import scope_of
 from governed.integrations.mcp.asking import Asker, Questions, Request, told
 from governed.integrations.mcp.calling import Relay, relay
-from governed.integrations.mcp.connection import as_data
 from governed.integrations.mcp.http_sessions import SessionKey
+from governed.integrations.mcp.listing import as_data
 from governed.integrations.mcp.serving import AgentServer, caller_of
 from governed.integrations.mcp.shortcuts import Incoming, Work
 from governed.integrations.mcp.tools import FeatureTool, LockedTool
@@ -51,7 +51,7 @@ def gateway_for(
     if gateway.serving("list_prompts") or gateway.serving("get_prompt"):
         handlers["on_list_prompts"] = gateway.handler(_Run.list_prompts)
         handlers["on_get_prompt"] = gateway.handler(_Run.get_prompt)
-    return AgentServer(agent, gateway.lifespan, handlers, gateway.incoming, gateway.end_session)
+    return AgentServer(agent, gateway.lifespan, handlers, gateway.incoming, gateway.end_session, gateway.instructions)
 
 
 class _Gateway:
@@ -68,7 +68,10 @@ class _Gateway:
         self.incoming = Incoming(self._plain_call, {"name": agent.name, "version": manifest.hash})
         offered = [each for each in self._granted.values() if not isinstance(each.tool, FeatureTool)]
         self.names = {alias(each.name): each.name for each in offered}
+        skills = [checked.skills[skill]] if skill else checked.skills.values()
+        self.instructions = "\n\n".join(dict.fromkeys(text for each in skills for text in each.server_instructions))
         self._listing = [*map(_listed, offered)]
+        self.structured = {self.names[each.name] for each in self._listing if each.output_schema}
         self._runs: dict[SessionKey, _Run] = {}
         self._opening = asyncio.Lock()
 
@@ -171,7 +174,8 @@ class _Run:
         if isinstance(result, types.CallToolResult) and not _was_cut(outcome):
             result.meta = None  # it may point the client to resources or pages that nobody granted
             return result
-        return told(text_with_request(outcome), failed=not outcome.ok)
+        # A client refuses a success that lacks the structured content which the tool's listing promised.
+        return told(text_with_request(outcome), failed=not outcome.ok or name in self._gateway.structured)
 
     async def list_resources(self, asker: Asker, _: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=await self._resources(asker, "resources", "uri"))
@@ -251,7 +255,8 @@ class _Run:
 
 def _listed(executor: Executor) -> types.Tool:
     schema, tool = executor.schema, executor.tool
-    shown = {key: tool.pin.get(key) for key in ("title", "annotations")} if isinstance(tool, LockedTool) else {}
+    pin = tool.pin if isinstance(tool, LockedTool) else {}
+    shown = {"title": pin.get("title"), "annotations": pin.get("annotations"), "output_schema": pin.get("outputSchema")}
     return types.Tool(
         name=alias(executor.name), description=schema.description, input_schema={**schema.parameters}, **shown
     )

@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from governed.agent.loading.agent_file import read_keys
-from governed.errors import BuildError, ToolError
+from governed.errors import BuildError, InputError, ToolError, suggest
 from governed.integrations.mcp.declaration import Declaration
-from governed.integrations.mcp.discovery import discover
-from governed.integrations.mcp.lock_file import LOCK, Pins, read_lock, write_lock
+from governed.integrations.mcp.discovery import discover, log_in
+from governed.integrations.mcp.lock_file import LOCK, ServerOffer, read_lock, write_lock
 from governed.integrations.mcp.programs import FETCHERS, how_to_start
 from governed.integrations.mcp.servers import declaration_of, read_servers
 from governed.sandbox.settings import read_settings, search_path, terms_of
 
 
-async def lock_agent(file: str, profile: str | None, workspace: str) -> dict[str, tuple[Pins, Pins]]:
+async def lock_agent(file: str, profile: str | None, workspace: str) -> dict[str, tuple[ServerOffer, ServerOffer]]:
     """Each server's tools, before and now. Unless every server answers, the lock stays as it was."""
     _, keys, reader = read_keys(file, profile)
     if not (servers := read_servers(keys["mcp"], reader) if "mcp" in keys else []):
@@ -33,7 +33,20 @@ async def lock_agent(file: str, profile: str | None, workspace: str) -> dict[str
         except ToolError as error:
             raise ToolError(error.message, f"{error.advice}\n{_remedy(server, settings)}".strip()) from None
     write_lock(reader.folder / LOCK, (before if "profiles" in keys else {}) | now)  # a profile may have other servers
-    return {name: (before.get(name, {}), pins) for name, pins in now.items()}
+    return {name: (before.get(name, ServerOffer({})), offer) for name, offer in now.items()}
+
+
+async def log_in_to(file: str, profile: str | None, wanted: str | None) -> list[str]:
+    """To the server named, or to each that a person signs in to. Gives their names."""
+    _, keys, reader = read_keys(file, profile)
+    servers = map(declaration_of, read_servers(keys["mcp"], reader) if "mcp" in keys else [])
+    found = {each.name: each for each in servers if each.oauth and not each.oauth.grant}
+    if not found or (wanted and wanted not in found):
+        advice = suggest(wanted, found) if wanted and found else "Give a remote server `oauth: true`."
+        raise InputError(f"{file} names no such server that a person signs in to", advice)
+    for name in (names := [wanted] if wanted else [*found]):
+        await log_in(found[name], keys["proxy"].text() if "proxy" in keys else None)
+    return names
 
 
 def _remedy(server: Declaration, settings: Mapping[str, Any]) -> str:

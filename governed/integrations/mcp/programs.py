@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ _FETCHING = "would fetch and run code that nobody has reviewed, and its package 
 
 def located(words: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
     """The program, its arguments, and the places that it needs. Raises `LookupError` with a cause and advice."""
-    launcher, arguments = Path(words[0]).name, list(words[1:])
+    launcher, arguments = Path(words[0]).name.removesuffix(".cmd").removesuffix(".exe"), list(words[1:])
     if launcher in ("docker", "podman"):
         raise LookupError("a container runs outside any sandbox of ours", "Start it yourself, and give its `url`.")
     program = [words[0]]
@@ -72,7 +73,8 @@ def _global_stores() -> list[Path]:
     """npm's prefix isn't always Node's own: Debian's is /usr/local, and many people set one in their home."""
     prefixes = [os.environ.get(name) for name in ("npm_config_prefix", "NPM_CONFIG_PREFIX")]
     prefixes += [os.path.dirname(folder.rstrip("/")) for folder in os.get_exec_path() if os.path.isabs(folder)]
-    return [Path(prefix, "lib", "node_modules") for prefix in prefixes if prefix]
+    on_windows = [Path(os.environ["APPDATA"], "npm", "node_modules")] if "APPDATA" in os.environ else []
+    return [*(Path(prefix, "lib", "node_modules") for prefix in prefixes if prefix), *on_windows]
 
 
 def _uv_program(wanted: str) -> list[str]:
@@ -105,9 +107,19 @@ def _project(file: Path) -> Path:
     roots = (
         each for each in file.parents if any((each / name).exists() for name in ("package.json", "pyproject.toml"))
     )
-    return next((root for root in roots if not _is_shared(root)), file)
+    return next((root for root in roots if not _is_shared(root)), _with_neighbours(file))
+
+
+def _with_neighbours(script: Path) -> Path:
+    """To import a file beside it, a script must be able to list its folder."""
+    has_neighbours = any(each != script for each in script.parent.glob(f"*{script.suffix}")) or any(
+        script.parent.glob("*/__init__.py")
+    )
+    is_script = script.suffix in (".py", ".js", ".mjs", ".cjs")
+    return script.parent if is_script and has_neighbours and not _is_shared(script.parent) else script
 
 
 def _is_shared(folder: Path) -> bool:
     """It holds much more than one program."""
-    return (Path.home() / ".local").resolve().is_relative_to(folder)
+    common = [Path.home() / name for name in (".local", "Desktop", "Documents", "Downloads")]
+    return any(each.resolve().is_relative_to(folder) for each in (*common, Path(tempfile.gettempdir())))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import to_builtins
 
 from governed.agent.compile.defining_files import calling_file
 from governed.agent.compile.inputs import Policies, policies_of
@@ -16,10 +20,12 @@ from governed.agent.skills.skill import Skill
 from governed.agent.skills.tool_skill import tool_skill
 from governed.errors import BuildError, suggest
 from governed.formats.node import DocumentNode
+from governed.formats.text import quoted
 from governed.integrations.endpoint import ENDPOINT_KEYS, Endpoint, read_endpoint
 from governed.integrations.extras import needing
 from governed.integrations.mcp.declaration import Declaration
-from governed.integrations.mcp.lock_file import AGAIN, LOCK, Pins, read_lock, write_lock
+from governed.integrations.mcp.lock_file import AGAIN, LOCK, ServerOffer, read_lock, write_lock
+from governed.integrations.mcp.oauth_settings import read_oauth
 from governed.integrations.mcp.tools import LockedTool, feature_tools
 from governed.tools.declaring import Tool, copy_with
 from governed.tools.toolset import ToolSet
@@ -50,12 +56,13 @@ class McpServer:
         timeout: float = 300,
         lock: str | os.PathLike[str] | None = None,
         idempotent: Sequence[str] = (),
+        oauth: bool | Mapping[str, Any] = False,
     ) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise BuildError(f"{name!r:.60} can't name a server", "Use a letter, then letters, digits, `_` and `-`.")
         if (command is None) == (url is None):
             raise BuildError(f"the server {name} needs either `command` or `url`")
-        if url is None and (transport or token_env or headers_env):
+        if url is None and (transport or token_env or headers_env or oauth):
             advice = "To give a local server a variable, list it under `environment` in its `policy`."
             raise BuildError(f"the server {name} has a `command`, so it takes no transport, token or header", advice)
         if url is not None and policy is not None:
@@ -67,6 +74,8 @@ class McpServer:
             raise BuildError(f"the command of {name} seems to hold a secret, which would go into the manifest", advice)
         if transport not in (None, "http", "sse") or not 0 < timeout < 1e9:
             raise BuildError(f"the server {name}: `transport` is http or sse, and `timeout` a number of seconds")
+        if oauth and token_env:
+            raise BuildError(f"the server {name} has both `oauth` and `token_env`", "Keep one way to sign in.")
         self.name = name
         self._idempotent = {idempotent} if isinstance(idempotent, str) else set(idempotent)
         self._declaration = Declaration(
@@ -77,6 +86,7 @@ class McpServer:
             is_sse=transport == "sse",
             timeout=timeout,
             lock=Path(lock or Path(calling_file() or "").with_name(LOCK)).absolute(),
+            oauth=read_oauth(DocumentNode.of(oauth, "oauth")),
         )
 
     def __iter__(self) -> Iterator[Tool]:
@@ -95,41 +105,59 @@ class McpServer:
         with needing("mcp", "Locking an MCP server"):
             from governed.integrations.mcp.discovery import discover
 
-        pins = await discover(self._declaration, policies_of(policy), sandbox or {}, ".", None)
+        offer = await discover(self._declaration, policies_of(policy), sandbox or {}, ".", None)
+        for tool, why in offer.left_out.items():
+            logging.getLogger("governed").warning("%s's tool %s is left out: %s", self.name, quoted(tool), why)
         file = self._declaration.lock
-        write_lock(file, read_lock(file) | {self.name: pins})
+        write_lock(file, read_lock(file) | {self.name: offer})
+
+    async def login(self, *, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
+        """Have a person sign in, by default in this machine's browser. The tokens are kept beside the lock."""
+        with needing("mcp", "Signing in to an MCP server"):
+            from governed.integrations.mcp.discovery import log_in
+
+        await log_in(self._declaration, None, open_url)
 
     def __repr__(self) -> str:
         return f"<McpServer {self.name}>"
 
     @cached_property
-    def _pins(self) -> Pins:
+    def _offer(self) -> ServerOffer:
         file = self._declaration.lock
-        if (pins := read_lock(file).get(self.name)) is None:
+        if (offer := read_lock(file).get(self.name)) is None:
             raise BuildError(f"the server {self.name} isn't in {file.name}", AGAIN)
-        return pins
+        return offer
+
+    @cached_property
+    def _as_locked(self) -> Declaration:
+        return replace(self._declaration, instructions=self._offer.instructions)
 
     @cached_property
     def _locked(self) -> ToolSet:
-        if unknown := self._idempotent - self._pins.keys():
-            raise BuildError(f"the server {self.name} has no tool `{min(unknown)}`", suggest(min(unknown), self._pins))
-        tools = (LockedTool(self._declaration, name, pin) for name, pin in self._pins.items())
+        pins = self._offer.tools
+        if unknown := self._idempotent - pins.keys():
+            raise BuildError(f"the server {self.name} has no tool `{min(unknown)}`", suggest(min(unknown), pins))
+        tools = (LockedTool(self._as_locked, name, pin) for name, pin in pins.items())
         return ToolSet(copy_with(each, idempotent=each.own_name in self._idempotent) for each in tools)
 
     @cached_property
     def _offered(self) -> ToolSet:
-        return self._locked + feature_tools(self._declaration)
+        return self._locked + feature_tools(self._as_locked)
 
 
 def declaration_of(server: McpServer) -> Declaration:
     return server._declaration  # noqa: SLF001
 
 
+def _all_tools_of(server: McpServer) -> ToolSet:
+    return server._offered  # noqa: SLF001
+
+
 def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
     """The key `mcp` of an agent file."""
     servers = []
     for name, entry in node.mapping().items():
-        keys = entry.mapping(("command", "policy", "transport", "idempotent", *ENDPOINT_KEYS))
+        keys = entry.mapping(("command", "policy", "transport", "idempotent", "oauth", *ENDPOINT_KEYS))
         arguments = read_endpoint(keys)
         if "command" in keys:
             arguments["command"] = words = keys["command"].texts()
@@ -141,6 +169,8 @@ def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
             arguments["idempotent"] = keys["idempotent"].texts()
         if "transport" in keys:
             arguments["transport"] = keys["transport"].choice(("http", "sse"))
+        if "oauth" in keys and (oauth := read_oauth(keys["oauth"])):
+            arguments["oauth"] = to_builtins(oauth) or True
         with placed(entry):
             servers.append(McpServer(name, lock=reader.folder / LOCK, **arguments))
     return servers
@@ -148,8 +178,7 @@ def read_servers(node: DocumentNode, reader: Reader) -> list[McpServer]:
 
 def read_tools(node: DocumentNode, reader: Reader) -> Iterator[Tool]:
     for server in read_servers(node, reader):
-        yield from server
-        yield from feature_tools(declaration_of(server))
+        yield from _all_tools_of(server)
 
 
 def _is_word(word: object) -> bool:

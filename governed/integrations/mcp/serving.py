@@ -40,8 +40,11 @@ class AgentServer(Server):
         handlers: Mapping[str, Any],
         incoming: Incoming | None = None,
         end_session: EndSession | None = None,
+        instructions: str = "",
     ) -> None:
-        super().__init__(agent.name, version=agent.manifest().hash, lifespan=lifespan, **handlers)
+        super().__init__(
+            agent.name, version=agent.manifest().hash, instructions=instructions or None, lifespan=lifespan, **handlers
+        )
         self.middleware.clear()  # the SDK's spans; the runtime's own telemetry has each call
         self.incoming = incoming
         self.end_session = end_session

@@ -90,7 +90,7 @@ SANDBOX = Record(
 )
 SERVER = Record(
     {
-        **dict.fromkeys(("command", "url", "query", "transport"), fixed),
+        **dict.fromkeys(("command", "url", "query", "transport", "oauth", "instructions"), fixed),
         "token_env": grant,
         "headers_env": Record({"*": grant}),
         "policy": elsewhere,  # it is what the process of each of its tools may reach

@@ -8,7 +8,7 @@ from typing import Any
 
 from governed.policy.arguments import name_matches
 from governed.policy.rules import Rules
-from governed.policy.shape import Names, shape_of
+from governed.policy.shape import Leaf, places, shape_of
 from governed.review.rules import parameters
 
 _WORDS = {
@@ -22,7 +22,11 @@ _FORMATS = {"path": "path", "file-path": "path", "directory-path": "path", "uri"
 def lookalikes(schema: Mapping[str, Any]) -> dict[str, str]:
     """For each dotted name that takes free text and is named or typed like one: "path" or "url"."""
     found = {}
-    for name in Names(shape_of(schema)).all:
+    found_at = places(shape_of(schema))
+    may_be_text = (
+        each.name for each in found_at if isinstance(each.option, Leaf) and each.option.type in ("string", None)
+    )
+    for name in dict.fromkeys(filter(None, may_be_text)):
         leaves = [leaf for leaf in parameters.leaves(schema, name.split(".")) if leaf != {"default": True}]
         texts = [leaf for leaf in leaves if leaf.get("type", "string") == "string" and not _is_closed(leaf)]
         word = re.split(r"[._-]|(?<=[a-z])(?=[A-Z])", name)[-1].lower()

@@ -38,6 +38,6 @@ class Workspaces:
             raise InputError(f"the workspace {os.fspath(folder)} isn't a folder")
         workspace = self._last.get(agent)
         if workspace is None or workspace.root != root:
-            unreadable = [*self._unreadable, os.path.join(root, FOLDER)]
+            unreadable = [*self._unreadable, os.path.join(root, FOLDER), *agent.secrets]
             workspace = self._last[agent] = workspace_at(root, unreadable, [*self._unwritable, *agent.own_files])
         return workspace.having(values_of(principal, agent.path_variables)) if agent.path_variables else workspace

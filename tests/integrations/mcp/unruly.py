@@ -24,7 +24,28 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+BROKEN = [
+    {"name": "no_schema"},
+    {"name": "not_an_object", "inputSchema": {"type": "string"}},
+    {"name": "lost_part", "inputSchema": {"type": "object", "properties": {"a": {"$ref": "#/$defs/gone"}}}},
+    {"name": "task", "inputSchema": {"type": "object"}, "execution": {"taskSupport": "required"}},
+]
+COUNTED = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+
+
 def page(cursor):
+    plain = {"name": "plain", "inputSchema": {"type": "object"}}
+    match QUIRK, cursor:
+        case "broken", _:
+            return {"tools": [*BROKEN, plain]}
+        case "empty cursor", None:
+            return {"tools": [], "nextCursor": ""}
+        case "empty cursor", "":
+            return {"tools": [plain]}
+        case "empty end", _:
+            return {"tools": [plain], "nextCursor": ""}
+        case "wordy", _:
+            return {"tools": [plain | {"outputSchema": COUNTED}]}
     index = int(cursor or 0)
     name = list(TOOLS)[index]
     schema = {"type": "object", "properties": TOOLS[name], "required": list(TOOLS[name])[:1]}
@@ -75,6 +96,8 @@ def misbehave(how, on=""):
 def call(name, arguments):
     global calls
     calls += 1
+    if name == "plain":
+        return {"content": [{"type": "text", "text": "Found."}], "structuredContent": {"count": 7}}
     if arguments.get("how") == "image":
         return {"content": [{"type": "image", "mimeType": "image/png", "data": base64.b64encode(b"1234").decode()}]}
     try:
@@ -95,7 +118,8 @@ def answer(method, given):
         case "initialize":
             features = {"tools": {"listChanged": True}, "resources": {}, "prompts": {}}
             info = {"name": "unruly", "version": "1"}
-            return {"protocolVersion": given["protocolVersion"], "capabilities": features, "serverInfo": info}
+            said = {"instructions": "Count first."} if QUIRK == "wordy" else {}
+            return {"protocolVersion": given["protocolVersion"], "capabilities": features, "serverInfo": info, **said}
         case "tools/list":
             return page(given.get("cursor"))
         case "tools/call":
@@ -115,6 +139,8 @@ if QUIRK == "stillborn":
     sys.exit("no licence key")
 for line in sys.stdin:
     request = json.loads(line)
+    if QUIRK == "elderly" and request.get("method") == "server/discover":
+        sys.exit("unknown method")
     if "id" in request and (result := answer(request["method"], request.get("params") or {})):
         send(id=request["id"], result=result)
     elif "id" in request:
