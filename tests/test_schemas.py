@@ -23,7 +23,7 @@ SAMPLES = {
           - {provider: scripted, script: [{tool: read_file, arguments: {path: a}}, Done.]}
         policy: [policy.yaml, {filesystem: {read: notes/**}}]
         budget: {max_steps: 5}
-        mcp: {files: {url: "https://h.test/sse", transport: sse, token_env: TOKEN}}
+        mcp: {files: {url: "https://h.test/sse", transport: sse, oauth: {grant: browser}}}
         a2a: {other: {url: "https://h.test", headers_env: {X-Key: SECRET}}}
         skills:
           ask: {tool: other}

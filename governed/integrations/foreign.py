@@ -32,11 +32,12 @@ class ForeignTool(Tool):
     _foreign = True
     _extra = "frameworks"  # which brings the validator
 
-    def __init__(self, name: str, description: str, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, description: str, parameters: Mapping[str, Any], is_open: bool = False) -> None:
+        """An open tool takes the undeclared arguments that its schema allows."""
         self.name = name
         self.description = description
         try:
-            self._parameters = _tidied(parameters)
+            self._parameters = _tidied(parameters, is_open)
             self._shape = shape_of(self._parameters)
             schema.normalised(self._parameters)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -94,7 +95,7 @@ class ForeignTool(Tool):
         return (option for option in options if self._validator.evolve(schema=option).is_valid(value))
 
 
-def _tidied(root: Mapping[str, Any]) -> Schema:
+def _tidied(root: Mapping[str, Any], is_open: bool) -> Schema:
     """One dialect, with references written out and no room for a field that rules couldn't know of."""
     recursive: dict[str, str] = {}  # the name under `$defs` of each reference that leads back to itself
     count = 0
@@ -122,7 +123,8 @@ def _tidied(root: Mapping[str, Any]) -> Schema:
         definitions |= {name: tidy(_followed(root, reference), (reference,)) for reference, name in missing}
     options = [option for key in _COMBINED for option in tidied.get(key, ())]
     named: Schema = {name: {} for option in options for name in option.get("properties", ())}
-    tidied |= {"type": "object", "properties": named | tidied.get("properties", {}), "additionalProperties": False}
+    others = tidied.get("additionalProperties", False) if is_open and not _holds_mark(root, root) else False
+    tidied |= {"type": "object", "properties": named | tidied.get("properties", {}), "additionalProperties": others}
     return tidied | ({"$defs": definitions} if definitions else {})
 
 

@@ -62,3 +62,8 @@ async def test_a_paused_run_resumes_in_its_thread_and_its_ledger_goes_on(work):
 
 def test_the_first_migration_of_postgresql_is_as_it_was_released():
     assert sha256(json.dumps(STEPS[0].split()).encode()).hexdigest()[:16] == "c425c2ee7ce40336"
+
+
+def test_an_agent_with_version_2_of_the_lock_compiles_to_the_same_hash():
+    folder = Path(__file__).with_name("v2")
+    assert Agent.load(folder / "mcp-agent.yaml").manifest() == Manifest.load(folder / "mcp-manifest.json")

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
-from tests.real.programs import conda, free_port, serving
+from tests.real.programs import conda, debian, free_port, serving
 
 PASSWORD = "s3cret/pa55"
 ENCODED = "s3cret%2Fpa55"
@@ -57,6 +57,25 @@ class Postgres:
 
     def _output(self, program, *arguments):
         return subprocess.run([self.bin / program, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class PgBouncer:
+    def __init__(self, folder, postgres, mode):
+        self.port, self._folder, self._running = free_port(), folder, ExitStack()
+        folder.chmod(0o755)
+        (folder / "users").write_text(f'"app" "{PASSWORD}"\n')
+        settings = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": "", "pool_mode": mode}
+        settings |= {"auth_type": "scram-sha-256", "auth_file": folder / "users", "max_prepared_statements": 100}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port}", "[pgbouncer]"]
+        (folder / "settings.ini").write_text("\n".join([*lines, *(f"{k} = {v}" for k, v in settings.items())]))
+
+    def start(self):
+        command = [debian("/usr/sbin/pgbouncer", "pgbouncer"), self._folder / "settings.ini"]
+        user = {"user": 65534} if os.geteuid() == 0 else {}
+        self._running.enter_context(serving(command, self.port, **QUIET, **user))
+
+    def kill(self):
+        self._running.close()
 
 
 class Temporal:

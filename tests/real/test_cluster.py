@@ -335,3 +335,18 @@ def test_a_worker_that_cannot_start_says_why(temporal, url):
     ):
         done = governed("worker", "tests.real.fleet:slow", *options, env={"PYTHONPATH": str(ROOT)} | variables)
         assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (code, True, False), done.stderr
+
+
+@pytest.mark.parametrize("thread", [None, "t"])
+async def test_a_client_stops_waiting_for_a_workflow_that_was_terminated(cluster, thread, monkeypatch):
+    monkeypatch.setattr("governed.integrations.cluster.client._CHECK_SECONDS", 0.05)
+    agent = Agent("idle", model=ScriptedModel(["Done."]))
+    run = await cluster.start(agent, "Go", thread=thread)
+    waiting = asyncio.create_task(cluster.result(agent, run))
+    assert not (await asyncio.wait([waiting], timeout=0.5))[0]  # there is no worker yet, which is no failure
+
+    temporal = cluster._temporal
+    workflow = temporal._workflow_of(("", thread)) if thread else f"governed-run-{run}"
+    await temporal.client.get_workflow_handle(workflow).terminate()
+    with pytest.raises(StateError, match="is over, and left no result"):
+        await waiting

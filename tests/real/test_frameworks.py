@@ -61,8 +61,14 @@ class OpenAI:
         return Guarded(*arguments, **options)
 
     def start(self, guarded, calls):
-        from agents import Agent, Runner
-        from agents.testing import ScriptedModel, assistant_message, function_call
+        from agents import Agent, Model, ModelResponse, Runner, Usage
+        from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
+
+        class Fake(Model):
+            stream_response = None
+
+            async def get_response(self, *_, **__):
+                return ModelResponse([steps.pop(0)], Usage(), None)
 
         def told(result):
             return [str(item.output) for item in result.new_items if item.type == "tool_call_output_item"]
@@ -70,8 +76,13 @@ class OpenAI:
         async def run():
             return told(await Runner.run(agent, "Go"))
 
-        steps = [[function_call(name, json.dumps(sent), call_id=f"c{n}")] for n, (name, sent) in enumerate(calls)]
-        agent = Agent("reader", model=ScriptedModel([*steps, [assistant_message("Done.")]]), tools=guarded.tools)
+        steps = [
+            ResponseFunctionToolCall(type="function_call", name=name, arguments=json.dumps(sent), call_id=f"c{n}")
+            for n, (name, sent) in enumerate(calls)
+        ]
+        done = [ResponseOutputText(type="output_text", text="Done.", annotations=[])]
+        steps.append(ResponseOutputMessage(type="message", id="m", role="assistant", status="completed", content=done))
+        agent = Agent("reader", model=Fake(), tools=guarded.tools)
         return lambda: told(Runner.run_sync(agent, "Go")), run
 
 
@@ -249,3 +260,30 @@ def test_langchain_injects_what_a_tools_own_schema_leaves_out():
         guarded = LangChain().guarded("a", [tool])
         with guarded.run():
             assert guarded.tools[0].invoke({"word": "x", "runtime": runtime}) == "c0 x"
+
+
+def test_a_function_may_take_any_keyword_unless_it_has_a_marked_argument():
+    def tag(name: str, **others: str) -> str:
+        """Tag."""
+        return f"{name} {others}"
+
+    def show(path: ReadPath, **others: str) -> str:
+        """Show."""
+
+    guarded = Pydantic().guarded("a", [tag, show], policy={"filesystem": {"read": ["**"]}})
+    calls = [("tag", {"name": "a", "x": "b"}), ("tag", {"name": "a", "x": 1}), ("show", {"path": "a", "file": "b"})]
+    allowed, *denied = drive(Pydantic(), guarded, calls)
+    assert allowed == "a {'x': 'b'}" and all(text.startswith("Denied") for text in denied)
+
+
+@pytest.mark.parametrize("size", [8, 2_000_000])
+def test_an_image_reaches_the_framework_whole(size):
+    blocks = [{"type": "image", "base64": "A" * size, "mime_type": "image/png"}]
+
+    def draw() -> list:
+        """Draw."""
+        return blocks
+
+    guarded = LangChain().guarded("a", [draw])
+    with Runtime() as runtime, guarded.run(runtime=runtime):
+        assert guarded.tools[0].invoke({"type": "tool_call", "id": "c", "name": "draw", "args": {}}).content == blocks

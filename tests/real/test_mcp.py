@@ -157,8 +157,16 @@ async def test_a_served_agent_passes_the_5_scenarios_that_need_no_fixture():
     assert all(passed[name] for name in ANY_SERVER)
 
 
-@pytest.mark.parametrize("scenario", ["initialize", "tools_call", "sse-retry"])
-def test_our_client_passes_the_3_client_scenarios_that_apply(scenario):
+SIGNING_IN = """metadata-default metadata-var1 metadata-var2 metadata-var3 basic-cimd scope-from-www-authenticate
+    scope-from-scopes-supported scope-omitted-when-undefined scope-step-up scope-retry-limit token-endpoint-auth-basic
+    token-endpoint-auth-post token-endpoint-auth-none pre-registration resource-mismatch client-credentials-basic
+    2025-03-26-oauth-metadata-backcompat 2025-03-26-oauth-endpoint-fallback"""
+
+
+@pytest.mark.parametrize(
+    "scenario", ["initialize", "tools_call", "sse-retry", *(f"auth/{each}" for each in SIGNING_IN.split())]
+)
+def test_our_client_passes_the_client_scenarios_that_apply(scenario):
     node, script = official("conformance")[0]
     words = [node, *ON_LOOPBACK, script, "client", "--scenario", scenario]
     done = subprocess.run([*words, "--command", f"{sys.executable} {CONFORMING}"], capture_output=True, text=True)

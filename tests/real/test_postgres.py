@@ -153,7 +153,7 @@ async def test_a_replica_that_was_cut_off_starts_nothing_after_another_took_the_
 async def test_a_replica_that_falls_silent_loses_its_runs(url, monkeypatch):
     silent, other = open_store(url), open_store(url)
     with monkeypatch.context() as frozen:
-        frozen.setattr("governed.runtime.state.postgres.database.SILENT_SECONDS", 1)
+        frozen.setattr("governed.runtime.state.postgres.connecting.SILENT_SECONDS", 1)
         frozen.setattr("governed.runtime.state.postgres.database._PING_SECONDS", 60)
         journal = await silent.create_journal(test_store.header(test_store.A))
     await asyncio.sleep(2)

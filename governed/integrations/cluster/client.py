@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
@@ -24,6 +25,8 @@ from governed.runtime.state.store import Unavailable, check_root_id
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+
+_CHECK_SECONDS = 2  # between looks at whether Temporal still has a run that we wait for
 
 
 class Cluster:
@@ -78,7 +81,18 @@ class Cluster:
 
     async def result(self, agent: Agent[Any, Out], run_id: str) -> Result[Out]:
         """Wait, through any outage, until the run has ended or paused. Cancelling this doesn't cancel the run."""
-        return read_result(compiled(agent), run_id, *await self._watch.result(check_root_id(run_id)))
+        stored = asyncio.ensure_future(self._watch.result(check_root_id(run_id)))
+        try:
+            was_dropped = False
+            while not (await asyncio.wait([stored], timeout=_CHECK_SECONDS))[0]:
+                is_dropped = await self._is_dropped(run_id)
+                if was_dropped and is_dropped:  # twice, since a workflow ends just after its result is stored
+                    advice = "Someone may have terminated it. The ledger shows which of its calls ran."
+                    raise StateError(f"the workflow of run {run_id} is over, and left no result", advice)
+                was_dropped = is_dropped
+            return read_result(compiled(agent), run_id, *stored.result())
+        finally:
+            stored.cancel()
 
     async def cancel(self, run_id: str) -> bool:
         """False if there is no such run, or it has ended. A worker ends it within about a second."""
@@ -114,6 +128,14 @@ class Cluster:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _is_dropped(self, run: str) -> bool:
+        with suppress(Unavailable):
+            if request := await self._jobs.unsettled_request(run):
+                principal = request.principal.restored() if request.principal else None
+                thread = thread_key(principal, request.thread) if request.thread else None
+                return await (await self._connected()).has_dropped(run, thread)
+        return False
 
     async def _connected(self) -> Temporal:
         if self._temporal is None:

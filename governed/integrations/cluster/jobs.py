@@ -113,6 +113,10 @@ class Jobs:
         """The caller holds the run. None if it was withdrawn or erased."""
         return next((Job(*row) for row in await self.server.rows(_TAKE_UP, run)), None)
 
+    async def unsettled_request(self, run: str) -> JobRequest | None:
+        rows = await self.server.rows("SELECT request FROM governed.jobs WHERE run = $1 AND ended IS NULL", run)
+        return next((_decoded(run, request, JobRequest) for (request,) in rows), None)
+
     async def settle(self, journal: PostgresJournal, agent: CompiledAgent, result: Result[Any]) -> None:
         is_completed = result.status == "completed"
         data = JobResult(

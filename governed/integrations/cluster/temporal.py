@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from uuid import UUID
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -42,7 +42,7 @@ class Temporal:
                     RunWorkflow.run, ticket, id=run_workflow_id(run), task_queue=queue, rpc_timeout=_TIMEOUT
                 )
                 return
-            ticket.thread = f"governed-thread-{hmac.digest(self._salt, json.dumps(thread).encode(), 'sha256').hex()}"
+            ticket.thread = self._workflow_of(thread)
             await self.client.start_workflow(
                 ThreadWorkflow.run,
                 [],
@@ -60,6 +60,27 @@ class Temporal:
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:  # it has ended, or waits for its turn
                     raise
+
+    async def has_dropped(self, run: str, thread: ThreadKey | None) -> bool:
+        """Whether the run's workflow is over, or the one in which it waited for its turn."""
+        # The thread's first, since it starts the run's before it ends.
+        is_queued = thread is not None and await self._is_open(self._workflow_of(thread))
+        is_open = await self._is_open(run_workflow_id(run))
+        return not (is_queued if is_open is None else is_open)
+
+    async def _is_open(self, workflow: str) -> bool | None:
+        """None if Temporal doesn't know it."""
+        with _explained(self):
+            try:
+                found = await self.client.get_workflow_handle(workflow).describe(rpc_timeout=_TIMEOUT)
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:
+                    return None
+                raise
+        return found.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+    def _workflow_of(self, thread: ThreadKey) -> str:
+        return f"governed-thread-{hmac.digest(self._salt, json.dumps(thread).encode(), 'sha256').hex()}"
 
 
 async def connect(temporal: str | Client) -> Client:

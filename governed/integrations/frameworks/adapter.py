@@ -7,6 +7,7 @@ allows is handed back to the loop that asked, where the tool's clients and conte
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
@@ -39,6 +40,7 @@ class _Invocation:
     invoke: Callable[[Arguments], Awaitable[Any]]
     pauses: tuple[type[Exception], ...]
     error: Exception | None = None
+    result: Any = None
 
 
 _invocation: ContextVar[_Invocation] = ContextVar("invocation")
@@ -48,7 +50,7 @@ class FrameworkTool(ForeignTool):
     timeout = None  # the framework has its own
 
     def __init__(self, name: str, description: str, parameters: Mapping[str, Any], code: object) -> None:
-        super().__init__(name, description, parameters)
+        super().__init__(name, description, parameters, is_open=_takes_any_keyword(code))
         self._source = code
 
     def _resources(self) -> Mapping[str, Sequence[str]]:
@@ -64,12 +66,17 @@ class FrameworkTool(ForeignTool):
         if (invocation := _invocation.get(None)) is None:
             raise RefusedError(f"{self.name} runs only inside its own framework")
         try:
-            return await invocation.invoke(arguments)
+            invocation.result = await invocation.invoke(arguments)
+            return invocation.result
         except Exception as error:
             invocation.error = error
             if isinstance(error, invocation.pauses):
                 raise HandedBack from error
             raise
+
+
+def _takes_any_keyword(code: object) -> bool:
+    return inspect.isfunction(code) and inspect.getfullargspec(code).varkw is not None
 
 
 class Adapter:
@@ -89,6 +96,7 @@ class Adapter:
         described = self._adopt(tools)
         self.agent: Agent = Agent(name, tools=described, policy=policy, budget=budget, interceptors=interceptors)
         self._guard: ContextVar[Guard] = ContextVar(name)
+        self._has_interceptors = bool(interceptors)
 
     def run(
         self,
@@ -134,6 +142,8 @@ class Adapter:
         outcome = await guard.call(tool, arguments)
         if invocation.error:
             raise invocation.error
+        if outcome.status == "ok" and not isinstance(invocation.result, str) and not self._has_interceptors:
+            outcome.output = invocation.result  # a large image, if it were cut as text is, would be none
         outcome.text = text_with_request(outcome)
         return outcome
 

@@ -8,11 +8,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from agents import FunctionTool, function_tool
-from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
 
 from governed.errors import BuildError, GovernedError, ToolError
 from governed.integrations.frameworks.adapter import Adapter, Arguments, FrameworkTool, reply_of
 from governed.tools import schema
+
+try:
+    from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
+except ImportError:
+    raise BuildError("this adapter needs openai-agents 0.11 or later", "Run `pip install -U openai-agents`.") from None
 
 __all__ = ["Guarded"]
 

@@ -43,7 +43,7 @@ class _Toolset(WrapperToolset):  # type: ignore[misc]
         return {name: _unvalidated(tool) for name, tool in (await self.wrapped.get_tools(ctx)).items()}
 
     async def call_tool(self, name: str, tool_args: Arguments, ctx: Any, tool: Any) -> Any:
-        validator = tool.toolset.tools[tool.original_name].function_schema.validator
+        validator = tool.toolset.tools[getattr(tool, "original_name", name)].function_schema.validator
 
         async def invoke(final: Arguments) -> Any:
             typed = validator.validate_python(final, context=ctx.validation_context)
@@ -61,9 +61,12 @@ class _Toolset(WrapperToolset):  # type: ignore[misc]
 
 
 def _unvalidated(tool: Any) -> Any:
+    if not getattr(tool, "args_validator_func", None):  # which older versions lack
+        return replace(tool, args_validator=_AS_SENT)
+
     def check(ctx: Any, /, **sent: Any) -> Any:
         return tool.args_validator_func(
             ctx, **tool.args_validator.validate_python(sent, context=ctx.validation_context)
         )
 
-    return replace(tool, args_validator=_AS_SENT, args_validator_func=tool.args_validator_func and check)
+    return replace(tool, args_validator=_AS_SENT, args_validator_func=check)

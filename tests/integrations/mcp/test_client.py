@@ -202,7 +202,7 @@ def test_a_bad_declaration_is_an_error_with_its_place(keys, told):
 
 @pytest.mark.parametrize(
     ("lock", "told"),
-    [('{"version": 1,\n', "mcp.lock.json:2: the lock is damaged"), ('{"version": 2}', "version is 2"), ("[]", "list")],
+    [('{"version": 1,\n', "mcp.lock.json:2: the lock is damaged"), ('{"version": 3}', "version is 3"), ("[]", "list")],
 )
 def test_a_damaged_or_newer_lock_is_refused(lock, told):
     declare()

@@ -100,3 +100,13 @@ async def test_init_with_no_sandbox_says_so_and_goes_on_only_when_the_user_choos
     done = await command("mcp", "init", "--from", "client.json", "made", "--unconfined")
     assert done.exit_code == 0 and "only each call's arguments are checked" in done.stderr
     assert Agent.load("made/agent.yaml").manifest().to_dict()["tools"]["u_echo"]["enforcement"]["files"] == "arguments"
+
+
+async def test_no_tool_can_read_a_servers_tokens():
+    lock = {"version": 1, "servers": {"s": {"tools": {"ping": {"inputSchema": {"type": "object"}}}}}}
+    agent = {"version": 1, "name": "a", "mcp": {"s": {"url": "https://s.test/mcp", "oauth": True}}}
+    agent |= {"tools": ["read_file", "s_ping"], "policy": {"filesystem": {"read": ["**"]}}}
+    write({"a/agent.yaml": json.dumps(agent), "a/mcp.lock.json": json.dumps(lock), "a/.governed/oauth/token": "x"})
+    async with Runtime() as runtime, runtime.guard(Agent.load("a/agent.yaml")) as guard:
+        assert (await guard.call("read_file", {"path": "a/mcp.lock.json"})).ok
+        assert (await guard.call("read_file", {"path": "a/.governed/oauth/token"})).verdict == "deny"

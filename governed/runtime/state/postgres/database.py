@@ -17,6 +17,7 @@ import asyncpg
 from asyncpg import Connection
 
 from governed.errors import StateError
+from governed.runtime.state.postgres.connecting import STATEMENT_SECONDS, connect, connect_for_good, has_session
 from governed.runtime.state.postgres.migrations import migrate
 from governed.runtime.state.postgres.url import DatabaseUrl
 from governed.runtime.state.store import Unavailable
@@ -26,9 +27,6 @@ T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
 
 CONNECTIONS = 8
-CONNECT_SECONDS = 10
-STATEMENT_SECONDS = 30
-SILENT_SECONDS = 15  # after which the server ends the session of a process that is frozen or cut off
 _PING_SECONDS = 1
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, OverflowError)
 _BAD_SET_UP = ("28", "3D", "42")  # the SQLSTATE classes of a wrong password, name, option or right
@@ -108,6 +106,7 @@ class _Session:
         self._opening = asyncio.Lock()
         self._failure: Exception | None = None  # of the last try to connect
         self._lifeline: Connection | None = None  # holds the session's lock
+        self._backend = 0  # its process at the server
         self._pool: asyncpg.Pool | None = None
         self._keeper: asyncio.Task[None] | None = None
         threading.Thread(target=self._serve, name="governed-postgres", daemon=True).start()
@@ -159,20 +158,15 @@ class _Session:
             return self._pool
 
     async def _connect(self, *_: object, **__: object) -> Connection:
-        settings = {"application_name": "governed", "idle_in_transaction_session_timeout": f"{SILENT_SECONDS}s"}
-        settings["synchronous_commit"] = "on"  # a call whose row was lost would run again
-        try:
-            return await asyncpg.connect(
-                self._address.url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS, server_settings=settings
-            )
-        except ValueError as error:  # an option in the URL
-            raise self._explained(error) from None
+        return await connect(self._address)
 
     async def _connect_lifeline(self) -> Connection:
         """It takes the same lock each time, so that the holds which nobody took meanwhile stand again."""
-        lifeline = await self._connect()
         try:
-            await lifeline.execute(f"SET idle_session_timeout = '{SILENT_SECONDS}s'")
+            lifeline, self._backend = await connect_for_good(self._address)
+        except ValueError as error:  # an option in the URL
+            raise self._explained(error) from None
+        try:
             await lifeline.execute("SELECT pg_advisory_lock($1)", self.session)
             await migrate(lifeline)
         except BaseException:
@@ -186,7 +180,8 @@ class _Session:
             try:
                 await self._open()
                 assert self._lifeline
-                await self._lifeline.execute("SELECT", timeout=SILENT_SECONDS)
+                if not await has_session(self._lifeline, self._backend):
+                    raise ConnectionError("the session has changed")
                 while self.owed:
                     await self.do(lambda connection: connection.execute(*self.owed[0]))
                     self.owed.pop(0)

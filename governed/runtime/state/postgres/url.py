@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlencode
 
 from governed.errors import InputError
 
@@ -13,6 +13,23 @@ _URL = re.compile(
     r"(?P<hosts>(?:(?:[\w.%-]+|\[[\w:.%]+\])(?::\d{1,5})?)?(?:,(?:[\w.%-]+|\[[\w:.%]+\])(?::\d{1,5})?)*)"
     r"(?P<name>/[^@/?#\s]*)?(?:\?(?P<query>[^@#\s]*))?"
 )
+
+# Options of libpq, and of some hosts' URLs, that the driver would send to the server as settings.
+_READ_HERE = {"connect_timeout", "application_name", "fallback_application_name"}
+_WITHOUT_EFFECT = {
+    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout"),  # we ping
+    *("client_encoding", "sslcompression", "sslsni", "load_balance_hosts", "pgbouncer", "supa"),
+}
+# Protections that the driver can't give, with the values that don't insist on them.
+_NOT_OFFERED = {
+    "channel_binding": ("prefer", "disable"),
+    "gssencmode": ("prefer", "disable"),
+    "sslcertmode": ("allow",),
+    "require_auth": (),
+    "requirepeer": (),
+    "sslcrldir": (),
+    "hostaddr": (),
+}
 
 
 class DatabaseUrl:
@@ -25,6 +42,15 @@ class DatabaseUrl:
         self._name = f"{parts['hosts']}{parts['name'] or ''}"
         given = parts["password"] or "", self._options.get("password", ""), self._options.get("sslpassword", "")
         self._passwords = [form for each in given if each for form in (each, unquote(each))]
+        self._check_options()
+        options = self._options
+        self.application = options.get("application_name") or options.get("fallback_application_name") or "governed"
+        self.connect_seconds = int(options.get("connect_timeout", 0))
+        self.trusts_system_roots = options.get("sslrootcert") == "system"  # which implies verify-full
+        left_out = _READ_HERE | _WITHOUT_EFFECT | _NOT_OFFERED.keys()
+        left_out |= {"sslrootcert", "sslmode"} if self.trusts_system_roots else set()
+        kept = {key: value for key, value in options.items() if key not in left_out}
+        self.for_driver = f"{self.url.partition('?')[0]}?{urlencode(kept)}"
 
     def __str__(self) -> str:
         return f"the database {self._name}".strip()
@@ -40,3 +66,14 @@ class DatabaseUrl:
         named += [os.environ.get(key) for key in ("PGPASSFILE", "PGSSLKEY", "PGSERVICEFILE")]
         usual = "~/.pgpass", "~/.pg_service.conf", "~/.postgresql"
         return [os.path.abspath(os.path.expanduser(each)) for each in (*usual, *named) if each]
+
+    def _check_options(self) -> None:
+        for key, harmless in _NOT_OFFERED.items():
+            if key in self._options and self._options[key] not in harmless:
+                advice = "To be sure of the server, put `sslmode=verify-full&sslrootcert=system` in its place."
+                raise InputError(f"the URL of {self} asks for `{key}`, which the driver can't give", advice)
+        if not self._options.get("connect_timeout", "0").isdecimal():
+            raise InputError(f"`connect_timeout` in the URL of {self} must be a whole number of seconds")
+        if self._options.get("sslrootcert") == "system" and self._options.keys() & {"sslcert", "sslkey", "sslcrl"}:
+            advice = "Name the file of roots, such as /etc/ssl/certs/ca-certificates.crt."
+            raise InputError(f"the URL of {self} can't have `sslrootcert=system` beside other TLS files", advice)
