@@ -219,7 +219,12 @@ OAUTH = record(
     grant=choice("browser", "client_credentials"),
 )
 SERVER = record(
-    command=TEXTS, idempotent=TEXTS, policy=GRANTS["policy"], transport=choice("http", "sse"), oauth=either(BOOLEAN, OAUTH), **ENDPOINT
+    command=TEXTS,
+    idempotent=TEXTS,
+    policy=GRANTS["policy"],
+    transport=choice("http", "sse"),
+    oauth=either(BOOLEAN, OAUTH),
+    **ENDPOINT,
 )
 SKILL = record(description=TEXT, instructions=TEXTS, function=CODE, tool=ref("tool"), children=many(CODE), **GRANTS)
 AGENT = {

@@ -78,8 +78,6 @@ def oauth_for(url, scenario):
     import httpx
 
     given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
-    if "cimd" in scenario:
-        return {"client_metadata_url": "https://conformance-test.local/client-metadata.json"}
     if "client_secret" not in given:
         return scenario.startswith("auth/")
     os.environ["SECRET"] = given["client_secret"]

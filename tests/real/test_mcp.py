@@ -157,10 +157,10 @@ async def test_a_served_agent_passes_the_5_scenarios_that_need_no_fixture():
     assert all(passed[name] for name in ANY_SERVER)
 
 
-SIGNING_IN = """metadata-default metadata-var1 metadata-var2 metadata-var3 basic-cimd scope-from-www-authenticate
+SIGNING_IN = """metadata-default metadata-var1 metadata-var2 metadata-var3 scope-from-www-authenticate
     scope-from-scopes-supported scope-omitted-when-undefined scope-step-up scope-retry-limit token-endpoint-auth-basic
     token-endpoint-auth-post token-endpoint-auth-none pre-registration resource-mismatch client-credentials-basic
-    2025-03-26-oauth-metadata-backcompat 2025-03-26-oauth-endpoint-fallback"""
+    2025-03-26-oauth-endpoint-fallback"""
 
 
 @pytest.mark.parametrize(

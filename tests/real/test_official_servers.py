@@ -41,7 +41,7 @@ async def test_each_goes_from_a_clients_config_to_a_useful_call(installed, work)
         "files": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem", str(work / "notes")]},
         "memory": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory"]},
         "git": {"command": "uvx", "args": ["mcp-server-git", "--repository", str(work / "shop")]},
-        "fetch": {"command": "uvx", "args": ["mcp-server-fetch"]},
+        "fetch": {"command": "uvx", "args": ["mcp-server-fetch", "--allow-private-ips"]},
         "time": {"command": "uvx", "args": ["mcp-server-time"]},
     }
     write({"client.json": json.dumps({"mcpServers": servers})})

@@ -11,6 +11,7 @@ from tests.real.programs import UV, cached
 pytestmark = pytest.mark.real
 
 OLDEST = ["pydantic-ai-slim==1.39.0", "openai-agents==0.11.0", "langchain==1.2.0"]
+OLDEST += ["openai==2.26.0", "langgraph==1.0.5", "langgraph-prebuilt==1.0.5"]  # later ones break them
 NEEDS_NEWER = ["test_langchain_injects_what_a_tools_own_schema_leaves_out"]
 
 
@@ -20,7 +21,15 @@ def test_the_adapters_work_with_the_oldest_versions():
         wanted = [*OLDEST, "jsonschema", "hypothesis", "pytest", "pytest-asyncio", "pytest-timeout"]
         subprocess.run([UV, "pip", "install", "-qp", folder, "-r", ROOT / "pyproject.toml", *wanted], check=True)
 
-    command = [cached("oldest-frameworks", install) / "bin/python", "-m", "pytest", "-qm", "real", "-pno:cacheprovider"]
+    command = [
+        cached("old-frameworks", install) / "bin/python",
+        "-m",
+        "pytest",
+        "-qm",
+        "real",
+        "--tb=short",
+        "-pno:cacheprovider",
+    ]
     command += ["-o", f"pythonpath={ROOT} {ROOT}/cli", "-k", f"not ({' or '.join(NEEDS_NEWER)})"]
     done = subprocess.run([*command, "tests/real/test_frameworks.py"], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]

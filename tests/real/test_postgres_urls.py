@@ -28,7 +28,7 @@ async def test_the_options_of_libpq_are_understood(postgres):
 
 
 async def test_a_protection_that_is_asked_for_is_never_dropped(postgres):
-    with pytest.raises(InputError, match=r"asks for `channel_binding`.*verify-full"):
+    with pytest.raises(InputError, match=r"asks for `channel_binding`.*\n.*verify-full"):
         await chat(f"{postgres.new_database()}?channel_binding=require")
     with pytest.raises(StateError, match="SSL"):
         await chat(f"{postgres.new_database()}?sslrootcert=system")

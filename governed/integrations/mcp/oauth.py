@@ -39,7 +39,8 @@ def auth_for(server: Declaration, proxy: str | None) -> UserAuth:
         secret = secret_in(spec.client_secret_env) if spec.client_secret_env else None
         client = RegisteredClient(issuer=spec.issuer, client_id=spec.client_id, client_secret=secret)
     grant = client_credentials if spec.grant else None
-    settings = ServerSettings(client=client, issuer=spec.issuer, scopes=spec.scopes, grant=grant)
+    scopes = (spec.scopes or []) if grant else spec.scopes
+    settings = ServerSettings(client=client, issuer=spec.issuer, scopes=scopes, grant=grant)
     app = OAuthApp(
         "Governed",
         store=InMemoryOAuthStore() if grant else _store_of(server),
