@@ -65,7 +65,7 @@ class PgBouncer:
         folder.chmod(0o755)
         (folder / "users").write_text(f'"app" "{PASSWORD}"\n')
         settings = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": "", "pool_mode": mode}
-        settings |= {"auth_type": "scram-sha-256", "auth_file": folder / "users", "max_prepared_statements": 100}
+        settings |= {"auth_type": "scram-sha-256", "auth_file": folder / "users"}
         lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port}", "[pgbouncer]"]
         (folder / "settings.ini").write_text("\n".join([*lines, *(f"{k} = {v}" for k, v in settings.items())]))
 
