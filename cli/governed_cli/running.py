@@ -33,7 +33,7 @@ notify_option = click.option(
     metavar="URL",
     multiple=True,
     envvar="GOVERNED_NOTIFY",
-    help="A webhook, or slack:URL, to tell of each call that waits or expires.",
+    help="A webhook, or slack:URL, to tell of waiting calls, expiries and a failing ledger.",
 )
 
 

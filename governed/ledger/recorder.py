@@ -54,6 +54,11 @@ class Recorder:
         self._stopped: LedgerError | None = None
         self._manifests: set[str] = set()
         self._known_origin = ""
+        self._watchers: list[Callable[[LedgerError], None]] = []
+
+    def watch(self, watcher: Callable[[LedgerError], None]) -> None:
+        """Tell it whenever the ledger can't be opened, written, flushed or signed. It must not block, or write."""
+        self._watchers.append(watcher)
 
     def close(self) -> None:
         """Flush, sign, and release the files. A later entry opens them again."""
@@ -89,11 +94,14 @@ class Recorder:
         """Hand one entry to the operating system, and return its `seq`."""
         with self._mutex:
             if self._stopped:
-                raise LedgerError(self._stopped.message, self._stopped.advice)
+                raise self._told(LedgerError(self._stopped.message, self._stopped.advice))
             try:
                 if self._writer is None or self._writer.pid != os.getpid():  # a fork would share the lock
                     self._writer = self._open()
                 return self._writer.append(record)
+            except LedgerError as error:
+                self._told(error)
+                raise
             except OSError as error:
                 raise self._unwritable(error) from error
 
@@ -130,7 +138,7 @@ class Recorder:
     async def durable(self) -> None:
         """Return once every entry appended so far is as safe as `sync` promises."""
         if self._sealer and (failure := self._sealer.failure):
-            raise LedgerError(failure.message, failure.advice)
+            raise self._told(LedgerError(failure.message, failure.advice))
         if self.sync == "always":
             if self._flusher is None:
                 from governed.ledger.flusher import Flusher
@@ -169,12 +177,16 @@ class Recorder:
             self._stopped = LedgerError(
                 f"the ledger {self.folder} couldn't be flushed: {error.strerror}", "Check the disk, then restart."
             )
-            raise self._stopped from error
+            raise self._told(self._stopped) from error
 
     def _unwritable(self, error: OSError) -> LedgerError:
-        return LedgerError(
-            f"the ledger {self.folder} can't be written: {error.strerror}", "No tool runs until it can be recorded."
-        )
+        message = f"the ledger {self.folder} can't be written: {error.strerror}"
+        return self._told(LedgerError(message, "No tool runs until it can be recorded."))
+
+    def _told(self, error: LedgerError) -> LedgerError:
+        for watcher in self._watchers:
+            watcher(error)
+        return error
 
 
 def _open_payloads(folder: Path, key: PathName) -> Payloads:

@@ -17,7 +17,7 @@ from governed.manifest import Manifest
 from governed.models.messages import Message
 from governed.policy.principal import Principal
 from governed.runtime.approvals.broker import ApprovalBroker
-from governed.runtime.approvals.inbox import may_see
+from governed.runtime.approvals.inbox import waiting_for
 from governed.runtime.approvals.run_approvals import Approver, Asking
 from governed.runtime.blocking import wait_for
 from governed.runtime.dry_run.replay import Replay, check_same_agent, replay
@@ -31,6 +31,7 @@ from governed.runtime.engine.pacing import Stream
 from governed.runtime.engine.run_order import thread_key
 from governed.runtime.engine.workspaces import PathName, Workspaces
 from governed.runtime.handle import Handle
+from governed.runtime.notices.ledger_alarm import LedgerAlarm
 from governed.runtime.notices.notifier import Notifier
 from governed.runtime.notices.receivers import NoticeReceiver, receiver_from
 from governed.runtime.quotas import Accounts, Quota
@@ -49,7 +50,7 @@ class Runtime:
     `approver` is asked about each call that needs approval. Without one, or when it returns None, the run pauses.
     With `carry_over`, a run that paused under another manifest goes on under the current one.
 
-    `notify` are told of each call that waits or expires, with a link to the approver's page at `public_url`.
+    `notify` are told of each call that waits or expires, and of a failing ledger. Links start with `public_url`.
     """
 
     def __init__(
@@ -78,8 +79,10 @@ class Runtime:
         pin_files = [os.path.abspath(each) for each in pins if not isinstance(each, Manifest)]
         hashes = {(each if isinstance(each, Manifest) else Manifest.load(each)).hash for each in pins}
         receivers = [notify] if isinstance(notify, NoticeReceiver | str) else notify
-        notifier = Notifier(store.outbox, [*map(receiver_from, receivers)], public_url)
         broker = ApprovalBroker(store, lambda _: recorder)
+        notifier = Notifier(store.outbox, [*map(receiver_from, receivers)], public_url, broker.sweep)
+        if notifier.receivers:
+            recorder.watch(LedgerAlarm(notifier, recorder.folder))
         self._engine = Engine(
             recorder=recorder,
             store=store,
@@ -162,8 +165,7 @@ class Runtime:
 
     async def approvals(self, *, principal: Principal | None = None) -> list[ApprovalRequest]:
         """The calls that wait, oldest first: all of them, or those that this principal made or may approve."""
-        waiting = await self._engine.broker.waiting()
-        return [request for request in waiting if principal is None or may_see(principal, request)]
+        return await waiting_for(self._engine.broker, principal)
 
     async def answer(self, call: str, approval: Approval) -> ApprovalRequest:
         """Store and record an answer, which the run uses when it goes on. Raises `InputError` if it doesn't count."""

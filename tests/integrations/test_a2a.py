@@ -28,7 +28,9 @@ from starlette.routing import Router
 from governed import Agent, Principal, Runtime, Skill, ToolCall
 from governed.integrations.a2a import RemoteAgent, create_app
 from tests.integrations.kit import ASKING, access, caller, hosted, support, token, until
+from tests.integrations.test_served_approvals import everyone
 from tests.kit import LEDGER, call, cli, entries, web_server
+from tests.runtime.shop import ANA, FAY, FRED, refunds, shop
 
 versions = pytest.mark.parametrize("version", ["1.0", "0.3"])
 
@@ -80,6 +82,32 @@ async def test_a_pause_is_input_required_and_no_message_is_an_approval(version):
         await runtime.approve(waiting.call, by=Principal("mia", {"role": "manager"}))
         done = (await send(client, request(task_id=task.id)))[-1].task
     assert get_artifact_text(done.artifacts[0]) == "Refunded 900." and len(entries("run.started")) == 1
+
+
+async def test_a_paused_task_outlasts_a_deploy_goes_on_by_itself_and_stays_in_its_tenant():
+    async with (
+        Runtime() as runtime,
+        hosted(create_app(shop(), runtime, everyone())) as url,
+        official_client(url, "ana", streaming=False) as ana,
+    ):
+        task = types.GetTaskRequest(id=(await send(ana, request()))[-1].task.id)
+    async with (
+        Runtime(carry_over=True) as runtime,
+        hosted(create_app(shop("New."), runtime, everyone())) as url,
+        official_client(url, "ana") as ana,
+        official_client(url, "ana2") as namesake,
+    ):
+        assert (await ana.get_task(task)).status.state == TaskState.TASK_STATE_INPUT_REQUIRED
+        cancelling = namesake.cancel_task(types.CancelTaskRequest(id=task.id))
+        for attempt in (namesake.get_task(task), cancelling):
+            with pytest.raises(TaskNotFoundError):
+                await attempt
+        [waiting] = await runtime.approvals()
+        for person in (ANA, FAY, FRED):
+            await runtime.approve(waiting.call, by=person)
+        await until(lambda: len(entries("run.finished")) == 2)
+        assert get_artifact_text((await ana.get_task(task)).artifacts[0]) == "Refunded 900."
+    assert refunds() == [waiting.call] and cli("ledger", "audit", LEDGER).exit_code == 0
 
 
 @versions

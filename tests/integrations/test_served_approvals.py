@@ -1,9 +1,12 @@
 import asyncio
+import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from governed import Principal, Runtime
 from governed.audit import audit
 from governed.integrations.server import Access, create_app
+from governed.integrations.web import carrier
 from governed_cli.signing_in import trial_principals
 from tests.integrations.kit import bearer, caller, hosted, token, until
 from tests.kit import LEDGER, entries
@@ -11,6 +14,10 @@ from tests.runtime.shop import ANA, FAY, FRED, POLICY, refunds, shop
 
 OTHERS = {"ana2": Principal("ana", tenant="globex"), "fay2": Principal("fay", {"role": "finance"}, "globex")}
 PEOPLE = {"ana": ANA, "fay": FAY, "fred": FRED, **OTHERS}
+ROUTES_WITH_AN_ID = {
+    *(f"/runs/{{run}}{end}" for end in ("", "/stream", "/resume", "/cancel")),
+    *("/approvals/{call}", "/approvals/{call}/withdraw", "/threads/{thread}"),
+}
 
 
 def everyone():
@@ -69,6 +76,8 @@ async def test_without_carry_over_the_card_says_that_the_new_manifest_must_be_ac
 async def test_no_route_shows_or_moves_anything_of_another_tenants():
     async with served(shop()) as ask:
         run, call = await paused(ask)
+        routes = {*(await ask("ana", "/openapi.json")).json()["paths"]}
+        assert {route for route in routes if "{" in route} == ROUTES_WITH_AN_ID  # a new one belongs in this test
         for name in OTHERS:
             reads = [await ask(name, path) for path in (run, f"{run}/stream", f"/approvals/{call}")]
             writes = [
@@ -87,6 +96,29 @@ async def test_a_served_run_ends_when_its_request_expires():
         await paused(ask)
         await until(lambda: len(entries("run.finished")) == 2)
     assert [entry["state"] for entry in entries("approval.moved")] == ["expired"] and audit(LEDGER).ok
+
+
+async def test_a_card_says_when_an_approved_call_failed():
+    Path("refunds").mkdir()  # where the tool expects a file
+    async with served(shop()) as ask:
+        run, call = await paused(ask)
+        await approve(ask, call, "ana", "fay", "fred")
+        await ask("ana", f"{run}/resume", {})
+        assert (await ask("fay", f"/approvals/{call}")).json()["outcome"].endswith("The tool failed.")
+
+
+async def test_calls_that_expired_together_are_shown_so_at_once_and_all_their_runs_end(monkeypatch):
+    monkeypatch.setattr(carrier, "MOST_CARRIED", 8)
+    monkeypatch.setattr(carrier, "POLL_SECONDS", 0.05)
+    async with served(shop()) as ask:
+        for _ in range(20):
+            await paused(ask)
+    later = time.time() + 73 * 3_600
+    monkeypatch.setattr(time, "time", lambda: later)
+    async with served(shop()) as ask:
+        assert "waiting" not in [card["state"] for card in (await ask("fay", "/approvals")).json()]
+        await until(lambda: len(entries("run.finished")) == 40)
+    assert refunds() == [] and audit(LEDGER).ok
 
 
 async def test_calls_are_paged_counted_and_searched_and_only_approvers_read_the_models_words():

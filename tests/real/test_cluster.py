@@ -19,6 +19,7 @@ from tests.kit import ROOT, cli, entries, governed
 from tests.ledger.kit import make_key
 from tests.real import fleet
 from tests.real.cluster_servers import Postgres, Temporal, running
+from tests.runtime import shop
 
 pytestmark = pytest.mark.real
 MOST_EVENTS = 300  # in one history, where the default is 51,200
@@ -221,6 +222,19 @@ async def test_compositions_graphs_and_children_run_and_the_command_line_answers
         result = await cluster.result(fleet.walker, paused.run_id)
     assert (result.output, names(result.run_id)) == (len(ANSWER), ["node", "small", "large"])
     assert audit(["w1"]).ok
+
+
+async def test_a_worker_waits_for_a_whole_quorum_and_goes_on_without_a_call_that_is_withdrawn(cluster, working):
+    async with working("w1", shop.before):
+        paid, dropped = [await cluster.run(shop.before, "Go", principal=shop.ANA) for _ in range(2)]
+        assert await cluster.approvals(principal=Principal("fay", {"role": "finance"}, "globex")) == []
+        await cluster.withdraw(dropped.approvals[0].call, by=shop.ANA)
+        assert "withdrawn" in (await cluster.result(shop.before, dropped.run_id)).output
+        for person in (shop.ANA, shop.FAY, shop.FRED):
+            assert (await cluster.result(shop.before, paid.run_id)).status == "paused"
+            await cluster.approve(paid.approvals[0].call, by=person, reason="Fine.")
+        assert (await cluster.result(shop.before, paid.run_id)).output == "Refunded 900."
+    assert shop.refunds() == [paid.approvals[0].call] and audit(["w1"]).ok
 
 
 async def test_a_run_goes_on_without_its_call_when_the_request_expires(cluster, working):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from tests.integrations.test_served_approvals import everyone
 from tests.kit import ROOT, cli, entries, web_server, write
 from tests.real.cluster_servers import QUIET, Postgres, running
 from tests.real.programs import debian, free_port, npm, serving
-from tests.runtime.shop import ANA, refunds, shop
+from tests.runtime.shop import ANA, FRED, refunds, shop
 from tests.runtime.test_notices import SECRET, verified
 
 pytestmark = pytest.mark.real
@@ -83,7 +84,7 @@ async def sign_in(page, login):
 async def look(page, name):
     """It passes axe. With GOVERNED_SHOTS set, a picture goes to that folder."""
     if folder := os.environ.get("GOVERNED_SHOTS"):
-        await page.screenshot(path=f"{folder}/{name}.png", full_page=name != "many")
+        await page.screenshot(path=f"{folder}/{name}.png")
     await page.evaluate((node_and_modules()[1] / "axe-core" / "axe.min.js").read_text())
     assert [(each["id"], each["nodes"][0]["html"]) for each in (await page.evaluate("axe.run()"))["violations"]] == []
 
@@ -204,3 +205,25 @@ async def test_the_page_among_many_calls_by_keyboard_and_with_a_slow_and_a_stopp
         await page.get_by_text("may be out of date").wait_for()
         await look(page, "stopped")
     assert [entry["decision"] for entry in entries("approval.decided")] == ["approve", "reject"]
+
+
+async def test_a_card_says_whether_its_call_was_withdrawn_answered_by_another_or_has_expired(new_page, monkeypatch):
+    from playwright.async_api import expect
+
+    async with Runtime() as runtime, hosted(create_app(shop(), runtime, everyone())) as url:
+        withdrawn, rejected, _ = [(await runtime.run(shop(), "Go", principal=ANA)).approvals[0].call for _ in range(3)]
+        page = await new_page(url, **PHONE)
+        await page.get_by_label("Your token").fill(token("fay"))
+        await page.keyboard.press("Enter")
+        await page.get_by_text("3 calls waiting").wait_for()
+        await page.route("**/approvals?*", lambda route: route.abort())  # so that the cards are out of date
+        await runtime.withdraw(withdrawn, by=ANA)
+        await runtime.reject(rejected, by=FRED, reason="A duplicate.")
+        later = time.time() + 73 * 3_600
+        monkeypatch.setattr(time, "time", lambda: later)
+
+        ends = "Withdrawn by ana.", "Rejected by fred: A duplicate.", "Expired before it was approved."
+        for card, end in zip(await page.locator("article").all(), ends, strict=True):
+            await card.get_by_role("button", name="Approve").click()
+            await expect(card.get_by_text(f"Your answer came too late. {end}")).to_be_in_viewport()
+        await look(page, "too-late")

@@ -1,24 +1,26 @@
 """An approval from its question to its end. tests/real/test_postgres.py runs the class against PostgreSQL."""
 
 import asyncio
+import os
 import random
 import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from governed import Agent, Approval, Deny, Ledger, Principal, Runtime, ScriptedModel, limits
+from governed import Agent, Approval, Deny, Ledger, Principal, Runtime, ScriptedModel
 from governed.audit import audit
 from governed.errors import InputError, RefusedError
 from governed.ledger.entry import time_text
 from governed.ledger.recorder import Recorder
-from governed.ledger.records import ApprovalRecord, ToolDecided
+from governed.memory import VectorMemory
 from governed.runtime import Quota
 from tests.audit.kit import first
 from tests.kit import LEDGER, cli, entries
-from tests.ledger.kit import rechain
+from tests.ledger.kit import make_key, rechain
+from tests.memory.test_memory import Letters
+from tests.runtime.approval_model import HOSTS, World
 from tests.runtime.shop import ANA, FAY, FLO, FRED, refunds, shop
 
 HOUR = 3_600
@@ -34,10 +36,6 @@ async def approved(runtime, agent, people=(ANA, FAY, FRED)):
     for person in people:
         await runtime.approve(paused.approvals[0].call, by=person)
     return paused.run_id
-
-
-class Killed(BaseException):
-    pass
 
 
 class TestApprovalLife:
@@ -104,92 +102,52 @@ class TestApprovalLife:
             assert [len(await runtime.history("t", principal=each)) for each in (ANA, ana)] == [2, 0]
             assert await runtime.approvals() == [ours]
 
-    @pytest.mark.parametrize("seed", range(4))
+    async def test_erasing_a_user_leaves_the_vectors_and_payloads_of_their_namesake_in_another_tenant(self, state):
+        twin, memory = Principal("ana", tenant="globex"), VectorMemory(nearest=1, recent=0, embedder=Letters())
+        echo = ScriptedModel([lambda request: " ".join(message.text for message in request.messages)])
+        chat, key = Agent("chat", model=echo, memory=memory), make_key("payload.key")
+        async with Runtime(state=state, ledger=Ledger(LEDGER, payload_key=key)) as runtime:
+            for person in (ANA, twin):
+                await runtime.run(shop(), "Go", principal=person)
+                for text in ("X", "Y", "X"):
+                    said = await runtime.run(chat, f"{text} of {person.tenant}", principal=person, thread="t")
+            assert "X of globex" in said.output and "acme" not in said.output
+
+            erasing = "ledger", "erase", LEDGER, "--principal=ana", "--tenant=globex", "--state", state
+            await asyncio.to_thread(cli, *erasing)
+            embedded = memory.embedder.embedded
+            said = await runtime.run(chat, "Y", principal=ANA, thread="t")
+            assert "Y of acme" in said.output and memory.embedder.embedded == embedded + 2  # the last turn, and "Y"
+        kept = [cli("ledger", "show", f"--tenant={name}", "--payload-key", key).stdout for name in ("acme", "globex")]
+        assert ["A-1042" in shown for shown in kept] == [True, False]
+
+    async def test_answers_and_resumptions_that_race_on_two_hosts_run_the_call_once(self, state):
+        async with Runtime(state=state, ledger="a") as one, Runtime(state=state, ledger="b") as two:
+            [request] = (await one.run(shop(), "Go", principal=ANA)).approvals
+            answers = [host.approve(request.call, by=each) for each in (ANA, FAY, FRED, FLO) for host in (one, two)]
+            outcomes = await asyncio.gather(*answers, return_exceptions=True)
+            await asyncio.gather(*(host.resume(shop(), request.run) for host in (one, two)), return_exceptions=True)
+        assert sum(isinstance(each, InputError) for each in outcomes) == 2  # the third from finance, on each host
+        assert refunds() == [request.call] and audit(["a", "b"]).findings == []
+
+    @pytest.mark.parametrize("seed", range(int(os.environ.get("GOVERNED_SEEDS", "4"))))
     async def test_no_order_of_events_runs_a_call_twice_or_with_too_few_or_loses_an_answer(
         self, state, seed, clock, monkeypatch
     ):
-        """The model is a set of names and an end for each call. A kill strikes just before some entry is written."""
-        chance, write, fuse = random.Random(seed), Recorder.write, [0]
+        world = World(state, random.Random(seed), clock)
+        monkeypatch.setattr(Recorder, "write", world.dying(Recorder.write))
+        for _ in range(70):
+            await world.step()
+        await world.settle()
 
-        def dying(recorder, record):
-            if fuse[0] and isinstance(record, ApprovalRecord | ToolDecided):
-                fuse[0] -= 1
-                if not fuse[0]:
-                    raise Killed
-            return write(recorder, record)
-
-        def start(host):
-            return Runtime(state=state, ledger=Ledger(host, sync="os"), carry_over=True)
-
-        monkeypatch.setattr(Recorder, "write", dying)
-        hosts, agent, calls, given = {name: start(name) for name in "ab"}, shop(), [], set()
-        for number in range(70):
-            clock[0] += 1
-            host = chance.choice("ab")
-            event = chance.choice(
-                ["ask", "resume", "resume", "reject", "withdraw", "wait", "restart", "deploy", *["approve"] * 12]
-            )
-            for call in calls:
-                if not call["end"] and clock[0] > call["lapses"] and call["id"] not in refunds():
-                    call["end"] = "expired"
-            live = [call for call in calls if not call["end"] and call["id"] not in refunds()]
-            if event == "ask" or not live:
-                [request] = (await hosts[host].run(agent, "Go", principal=ANA)).approvals
-                calls.append(
-                    {
-                        "id": request.call,
-                        "run": request.run,
-                        "by": set(),
-                        "end": "",
-                        "lapses": request.expires,
-                        "held": False,
-                    }
-                )
-                continue
-            call, person = chance.choice([*live[:1] * 4, *calls]), chance.choice([ANA, FAY, FRED, FLO])
-            is_waiting = call in live and len(call["by"]) < 3
-            fuse[0] = chance.choice([0, 0, 0, 1, 2, 3])
-            try:
-                if event == "approve":
-                    if is_waiting and person.id not in call["by"] and (person is ANA or len(call["by"] - {"ana"}) < 2):
-                        call["by"].add(person.id)
-                        given.add((call["id"], person.id, time_text(clock[0])))
-                        call["lapses"] = clock[0] + limits.APPROVAL_SECONDS if len(call["by"]) == 3 else call["lapses"]
-                    await hosts[host].approve(call["id"], by=person)
-                elif event == "reject":
-                    call["end"] = "rejected" if is_waiting else call["end"]
-                    await hosts[host].reject(call["id"], by=person)
-                elif event == "withdraw" and not call["held"]:
-                    call["end"] = "withdrawn" if call in live else call["end"]
-                    await hosts[host].withdraw(call["id"], by=ANA)
-                elif event == "resume":
-                    call["held"] |= len(call["by"]) == 3
-                    await hosts[host].resume(agent, call["run"])
-                elif event == "wait" and not any(each["held"] for each in live):
-                    clock[0] += 40 * HOUR
-                elif event == "deploy":
-                    agent = shop(f"Prompt {number}")
-                elif event == "restart":
-                    raise Killed
-            except InputError:
-                pass
-            except Killed:
-                await hosts[host].aclose()
-                hosts[host] = start(host)
-            fuse[0] = 0
-        for call in calls:
-            with suppress(InputError):
-                await hosts["a"].resume(agent, call["run"])
-        for runtime in hosts.values():
-            await runtime.aclose()
-
-        due = [call["id"] for call in calls if len(call["by"]) == 3 and not call["end"]]
-        assert due and Counter(refunds()) == Counter(due)
-        answers = [each for host in "ab" for each in entries("approval.decided", host) if each["decision"] == "approve"]
-        assert {(each["call"], each["approver"], each["at"]) for each in answers} == given
-        ends = {(each["call"], each["state"]) for host in "ab" for each in entries("approval.moved", host)}
-        assert {(call["id"], call["end"]) for call in calls if call["end"]} <= ends
-        assert audit(["a", "b"]).findings == []
+        due = [call.id for call in world.calls if call.is_approved and not call.end]
+        assert Counter(refunds()) == Counter(due)
+        answers = [each for host in HOSTS for each in entries("approval.decided", host)]
+        recorded = {(each["call"], each["approver"], each["at"]) for each in answers if each["decision"] == "approve"}
+        assert recorded and recorded == world.answers
+        ends = {(each["call"], each["state"], each["at"]) for host in HOSTS for each in entries("approval.moved", host)}
+        assert {(call.id, call.end, time_text(call.ended)) for call in world.calls if call.end} <= ends
+        assert audit(HOSTS).findings == []
 
 
 async def test_a_confirmation_stands_in_for_nobody_and_nobody_for_it():

@@ -1,6 +1,7 @@
 import json
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import standardwebhooks
@@ -9,8 +10,8 @@ from governed import Principal, Runtime
 from governed.errors import InputError
 from governed.runtime import Slack, Webhook
 from tests.integrations.kit import until
-from tests.kit import web_server
-from tests.runtime.shop import ANA, shop
+from tests.kit import entries, web_server, write
+from tests.runtime.shop import ANA, POLICY, shop
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
 
@@ -56,6 +57,36 @@ async def test_a_slow_receiver_holds_up_nothing_and_slack_gets_plain_text():
         False,
         "plain_text",
     )
+
+
+async def test_an_expiry_is_told_though_nobody_looks():
+    with web_server(lambda _: (204, {}, "")) as receiver:
+        async with Runtime(notify=Webhook(receiver.url, SECRET)) as runtime:
+            await runtime.run(shop(policy=POLICY | {"approvals": {"expires": "1s"}}), "Go", principal=ANA)
+            await until(lambda: len(receiver.requests) == 2)
+    assert [verified(each)["type"] for each in receiver.requests] == ["approval.waiting", "approval.expired"]
+    assert entries("approval.moved")[0]["at"] == entries("approval.asked")[0]["expires"]
+
+
+@pytest.mark.parametrize("broken", [["audit"], ["audit", "state/state.db/a"]], ids=["the ledger", "the state too"])
+async def test_a_failing_ledger_is_told_once_however_many_runs_fail(broken):
+    with web_server(lambda _: (204, {}, "")) as receiver:
+        async with Runtime(ledger="audit", state="state", notify=Webhook(receiver.url, SECRET)) as runtime:
+            write(dict.fromkeys(broken, "in the way"))
+            results = [await runtime.run(shop(), "Go", principal=ANA) for _ in range(3)]
+    assert [result.status for result in results] == ["failed"] * 3
+    [notice] = map(verified, receiver.requests)
+    assert (notice["type"], Path(notice["data"]["ledger"]).name) == ("ledger.failing", "audit")
+
+
+async def test_a_receiver_cannot_send_a_notice_on_to_another_address():
+    with (
+        web_server(lambda _: (204, {}, "")) as elsewhere,
+        web_server(lambda _: (307, {"Location": elsewhere.url}, "")) as receiver,
+    ):
+        async with Runtime(notify=Webhook(receiver.url, SECRET)) as runtime:
+            await runtime.run(shop(), "Go", principal=ANA)
+    assert receiver.requests and not elsewhere.requests
 
 
 @pytest.mark.parametrize(

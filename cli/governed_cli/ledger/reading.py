@@ -89,8 +89,9 @@ def show(folders: tuple[str, ...], follow: bool, as_json: bool, **filters: Any) 
         kind = str(entry.get("verdict", entry.get("type")))
         time, run = str(entry.get("time"))[:19].replace("T", " "), str(entry.get("run", ""))
         say(inert(f"{entry['seq']:>6}  {time}  {run:16}  {kind:16}  {summary(entry)}"), fg=COLOURS.get(kind))
-        if "payload" in entry:
-            say(inert(f"{'':8}{entry['payload'].get('arguments', entry['payload'].get('result'))}"), dim=True)
+        for part in ("arguments", "result", "reason"):
+            if part in entry.get("payload", ()):
+                say(inert(f"{'':8}{entry['payload'][part]}"), dim=True)
     if not count and selection.exit_code == FINE:
         note("No entry matches.")
     sys.exit(selection.exit_code)

@@ -105,7 +105,8 @@ class Digest:
             case RunOpening():
                 self.manifests[record.agent, record.manifest] += isinstance(record, RunStarted)
                 if record.parent is None:
-                    row.agent, row.principal, row.status = record.agent, record.principal or "", "unfinished"
+                    tenant = f" of {record.tenant}" if record.tenant else ""
+                    row.agent, row.principal, row.status = record.agent, (record.principal or "") + tenant, "unfinished"
             # A worker that was cut off ends late, and doesn't undo a completion.
             case RunFinished() if record.run in self.runs and row.status != "completed":
                 row.status = record.status

@@ -18,6 +18,7 @@ from governed.integrations.cluster.watch import Watch
 from governed.ledger.entry import root_of
 from governed.policy.principal import Principal
 from governed.runtime.approvals.broker import ApprovalBroker
+from governed.runtime.approvals.inbox import waiting_for
 from governed.runtime.engine.engine import check_agent, check_owner
 from governed.runtime.engine.run_order import new_run_id, thread_key
 from governed.runtime.state.choosing import open_store
@@ -100,20 +101,20 @@ class Cluster:
             await (await self._connected()).wake(run_id)
         return cancelled
 
-    async def approvals(self) -> list[ApprovalRequest]:
-        """The calls that wait for an answer, oldest first."""
-        return await self._broker.waiting()
+    async def approvals(self, *, principal: Principal | None = None) -> list[ApprovalRequest]:
+        """The calls that wait, oldest first: all of them, or those that this principal made or may approve."""
+        return await waiting_for(self._broker, principal)
 
     async def answer(self, call: str, approval: Approval) -> ApprovalRequest:
         """Store an answer and signal its run, which goes on by itself. Raises `InputError` if it doesn't count."""
-        request = (await self._broker.answer(call, approval)).request
-        with suppress(Unavailable):  # the answer is stored, so a worker will send the signal
-            await (await self._connected()).wake(root_of(request.run))
-            await self._jobs.mark_signalled(call)
-        return request
+        return await self._signalled((await self._broker.answer(call, approval)).request)
 
-    async def approve(self, call: str, *, by: Principal | str) -> ApprovalRequest:
-        return await self.answer(call, Approval(True, by))
+    async def approve(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
+        return await self.answer(call, Approval(True, by, reason))
+
+    async def withdraw(self, call: str, *, by: Principal | str) -> ApprovalRequest:
+        """For the requester, or an operator's bare name. The run goes on without the call."""
+        return await self._signalled((await self._broker.withdraw(call, by)).request)
 
     async def reject(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
         return await self.answer(call, Approval(False, by, reason))
@@ -136,6 +137,12 @@ class Cluster:
                 thread = thread_key(principal, request.thread) if request.thread else None
                 return await (await self._connected()).has_dropped(run, thread)
         return False
+
+    async def _signalled(self, request: ApprovalRequest) -> ApprovalRequest:
+        with suppress(Unavailable):  # the step is stored, so a worker will send the signal
+            await (await self._connected()).wake(root_of(request.run))
+            await self._jobs.mark_signalled(request.call)
+        return request
 
     async def _connected(self) -> Temporal:
         if self._temporal is None:

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from itertools import islice
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -18,6 +19,7 @@ from governed.runtime.engine.served_results import reason_of
 from governed.runtime.state.run_states import RunState, can_go_on, state_after
 
 POLL_SECONDS = 1
+MOST_CARRIED = 100  # at once: each holds a journal open, and thousands may expire together
 _RETRY_SECONDS = 30  # after a run couldn't go on
 
 _log = logging.getLogger("governed")
@@ -68,7 +70,8 @@ class Carrier:
         due = await self._engine.store.approvals.due_runs(self._service.surface, self._service.agent.name)
         self._put_off = {run: until for run, until in self._put_off.items() if until > time.monotonic()}
         self._carrying = {run: task for run, task in self._carrying.items() if not task.done()}
-        for run in {*due} - {*self._put_off, *self._carrying, *self._engine.scheduler().runs}:
+        free = {*due} - {*self._put_off, *self._carrying, *self._engine.scheduler().runs}
+        for run in islice(free, MOST_CARRIED - len(self._carrying)):
             self._carrying[run] = asyncio.create_task(self._carry(run))
 
     async def _carry(self, run: str) -> None:

@@ -7,6 +7,7 @@ uses no approval that its own ledger doesn't tell in full.
 from __future__ import annotations
 
 import logging
+import sys
 import time
 from collections.abc import Callable
 
@@ -27,6 +28,8 @@ from governed.runtime.state.store import Store
 
 Change = Callable[[Case], Case]
 LedgerFor = Callable[[Case], Recorder | None]  # None leaves the record to the next process that has a ledger
+
+SWEPT_IN_PASSING = 10  # cases, by a request or a run, which shouldn't wait for thousands that expired together
 
 _log = logging.getLogger("governed")
 
@@ -57,9 +60,9 @@ class ApprovalBroker:
         await self.sweep()
         return [case.request for case in await self.store.approvals.waiting()]
 
-    async def sweep(self) -> None:
+    async def sweep(self, most: int = sys.maxsize) -> None:
         """Expire what is due, record what a dead process didn't, and delete what ended long ago."""
-        for call in await self.store.approvals.needing_attention(time.time()):
+        for call in await self.store.approvals.needing_attention(time.time(), most):
             try:
                 case = await self.find(call)
             except DamagedCase:  # it doesn't hold up the others; resuming its run reports it

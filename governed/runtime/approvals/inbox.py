@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from governed.guard.approvals import ApprovalRequest, quorum_of
 from governed.policy.approvers import Need, attributes_of
 from governed.policy.principal import Principal
-from governed.runtime.approvals.broker import ApprovalBroker
-from governed.runtime.approvals.cases import Case
+from governed.runtime.approvals.broker import SWEPT_IN_PASSING, ApprovalBroker
+from governed.runtime.approvals.cases import Case, aged
 from governed.runtime.state.approval_table import Shelf
 
 MOST_COUNTED = 1_000
@@ -26,6 +27,11 @@ def may_see(principal: Principal, request: ApprovalRequest) -> bool:
     if principal.tenant != request.tenant:
         return False
     return principal.id == request.requester or is_approver(principal, quorum_of(request).needs)
+
+
+async def waiting_for(broker: ApprovalBroker, principal: Principal | None) -> list[ApprovalRequest]:
+    """Of every agent, oldest first. With no principal, everyone's."""
+    return [request for request in await broker.waiting() if principal is None or may_see(principal, request)]
 
 
 def is_approver(principal: Principal, needs: Sequence[Need]) -> bool:
@@ -51,13 +57,16 @@ class Inbox:
     async def page(
         self, *, is_waiting: bool, only_own: bool, tool: str, words: Sequence[str], after: int | None, most: int
     ) -> InboxPage:
-        await self._broker.sweep()
+        await self._broker.sweep(SWEPT_IN_PASSING)
         own = replace(self._own, is_waiting=is_waiting, tool=tool, words=words)
         shelves = [own, *(replace(own, audience=name) for name in ([] if only_own else await self.audiences()))]
         found: list[tuple[int, Case]] = []
         total = 0
         for shelf in shelves:
-            found += await self._table.page(shelf, after, most + 1)
-            total += await self._table.count(shelf, MOST_COUNTED - total)
+            found += (listed := await self._table.page(shelf, after, most + 1))
+            is_whole = after is None and len(listed) <= most
+            counted = len(listed) if is_whole else await self._table.count(shelf, MOST_COUNTED)
+            total = min(total + counted, MOST_COUNTED)
         found.sort(key=lambda each: each[0], reverse=not is_waiting)
-        return InboxPage([case for _, case in found[:most]], total, found[most - 1][0] if len(found) > most else None)
+        cases = [aged(case, time.time()) for _, case in found[:most]]  # the sweep may not have got to them
+        return InboxPage(cases, total, found[most - 1][0] if len(found) > most else None)

@@ -18,7 +18,7 @@ from governed.guard.scope import SharedRunContext
 from governed.policy.approvers import Person, is_within
 from governed.runtime.approvals import life
 from governed.runtime.approvals.background import background_of
-from governed.runtime.approvals.broker import ApprovalBroker, TooLate
+from governed.runtime.approvals.broker import SWEPT_IN_PASSING, ApprovalBroker, TooLate
 from governed.runtime.approvals.cases import CASE_VERSION, Case, asked, moved
 from governed.runtime.approvals.life import (
     APPROVAL_MOVES,
@@ -205,7 +205,7 @@ class RunApprovals:
         run, request, shared = self._run, question.request, self._run.shared
         if earlier:
             await self._broker.record_whole(earlier, shared.recorder)
-        await self._broker.sweep()
+        await self._broker.sweep(SWEPT_IN_PASSING)
         await self._broker.steps.share_manifest(shared.recorder, request.manifest)
         rows = await self._broker.store.read_journal(run.root) if run.can_pause else ()
         case = Case(

@@ -6,9 +6,11 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from governed import limits
 from governed.errors import StateError
@@ -21,21 +23,35 @@ POLL_SECONDS = 0.5
 SEND_SECONDS = 15  # for a receiver to answer
 CLOSE_SECONDS = 3  # for the last notices, when the runtime closes
 _LONGEST_PAUSE_SECONDS = 600
+_UNSTORED_PAUSE_SECONDS = 60  # between tries of a notice that the outbox couldn't take
+
+Chore = Callable[[], Awaitable[None]]
 
 _log = logging.getLogger("governed")
 
 
 class Notifier:
-    def __init__(self, outbox: Outbox, receivers: Sequence[NoticeReceiver], public_url: str | None) -> None:
+    """`sweep` posts the news that time alone brings, such as an expiry."""
+
+    def __init__(
+        self, outbox: Outbox, receivers: Sequence[NoticeReceiver], public_url: str | None, sweep: Chore
+    ) -> None:
         self.receivers = {name_of_receiver(each): each for each in receivers}
         self._outbox = outbox
         self._public_url = public_url and checked_url(public_url, "the approver's page").rstrip("/") + "/"
         self._sending: dict[int, Future[None]] = {}  # by process: a thread doesn't survive a fork
+        self._sweep = sweep
+        self._unposted: deque[Notice] = deque()
         self._is_closing = False
 
     async def post(self, notice: Notice) -> None:
         """Once this returns, the notice outlives the process."""
         await self._outbox.post(notice, self.receivers)
+
+    def post_soon(self, notice: Notice) -> None:
+        """From any thread, without waiting. It goes out even if the state fails too, as on one full disk."""
+        if self.receivers and not self._is_closing:
+            self._unposted.append(notice)
 
     def start(self) -> None:
         if self.receivers and not self._is_closing and os.getpid() not in self._sending:
@@ -49,23 +65,41 @@ class Notifier:
 
     async def _send_all(self) -> None:
         """Each receiver by itself, so that a slow one holds up no other."""
-        senders = [asyncio.create_task(self._keep_sending(name)) for name in self.receivers]
+        chores: list[Chore] = [self._sweep, self._post_unposted]
+        chores += [partial(self._send_due, name) for name in self.receivers]
+        tasks = [asyncio.create_task(self._repeat(chore)) for chore in chores]
         while not self._is_closing:
             await asyncio.sleep(0.1)
-        _, late = await asyncio.wait(senders, timeout=CLOSE_SECONDS)
-        for sender in late:
-            sender.cancel()
-        await asyncio.wait(senders)
+        _, late = await asyncio.wait(tasks, timeout=CLOSE_SECONDS)
+        for task in late:
+            task.cancel()
+        await asyncio.wait(tasks)
 
-    async def _keep_sending(self, name: str) -> None:
+    async def _repeat(self, chore: Chore) -> None:
         while True:
             is_last = self._is_closing
             with suppress(StateError):  # the runs report a store that is down
-                while delivery := await self._outbox.claim(name, time.time(), time.time() + 2 * SEND_SECONDS):
-                    await self._deliver(delivery)
+                await chore()
             if is_last:
                 return
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _post_unposted(self) -> None:
+        while self._unposted:
+            notice = self._unposted[0]
+            try:
+                await self.post(notice)
+            except StateError:
+                failures = await asyncio.gather(*(self._send(each, notice) for each in self.receivers.values()))
+                if any(failures):
+                    await asyncio.sleep(_UNSTORED_PAUSE_SECONDS)
+                    return
+            self._unposted.popleft()
+            await asyncio.gather(*map(self._send_due, self.receivers))  # now, as the runtime may be closing
+
+    async def _send_due(self, name: str) -> None:
+        while delivery := await self._outbox.claim(name, time.time(), time.time() + 2 * SEND_SECONDS):
+            await self._deliver(delivery)
 
     async def _deliver(self, delivery: DueNotice) -> None:
         receiver, notice = self.receivers[delivery.receiver], delivery.notice

@@ -101,8 +101,9 @@ class ApprovalTable:
     async def calls_of(self, root: str) -> list[str]:
         return await self._column("SELECT call FROM governed.approvals WHERE root = $1 ORDER BY number", root)
 
-    async def needing_attention(self, now: float) -> list[str]:
-        return await self._column("SELECT call FROM governed.approvals WHERE attend < $1 ORDER BY attend", now)
+    async def needing_attention(self, now: float, most: int) -> list[str]:
+        query = f"SELECT call FROM governed.approvals WHERE attend < $1 ORDER BY attend LIMIT {most:d}"
+        return await self._column(query, now)
 
     async def due_runs(self, surface: str, agent: str) -> list[str]:
         """The root runs that have an answer to act on."""
