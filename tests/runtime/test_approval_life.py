@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,8 @@ class TestApprovalLife:
                 return await asyncio.to_thread(cli, *words, "--state", state)
 
             assert ours.call not in (await command("approvals", "list", "--tenant=globex")).stdout
-            assert (await command("approvals", "reject", ours.call, "--by=op", "--tenant=globex")).exit_code == 2
+            for verb, tenant in product(("approve", "reject", "withdraw"), (["--tenant=globex"], [])):
+                assert "no call" in (await command("approvals", verb, ours.call, "--by=op", *tenant)).stderr
             assert ours.run not in cli("ledger", "export", "--principal=ana", "--tenant=globex").stdout
             assert (await command("ledger", "erase", LEDGER, "--principal=ana", "--tenant=globex")).exit_code == 0
             assert [len(await runtime.history("t", principal=each)) for each in (ANA, ana)] == [2, 0]
