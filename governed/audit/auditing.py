@@ -10,6 +10,7 @@ from governed.audit.approval_checks import ApprovalBook
 from governed.audit.attempts import Attempts
 from governed.audit.business_checks import BusinessAudit
 from governed.audit.call_checks import check_approval, check_decision, check_outcome
+from governed.audit.cut_short import OpenStretches
 from governed.audit.entry_stream import MALFORMED, STARTS, Placed, StoredManifests, joined
 from governed.audit.recorded_runs import Fault, RecordedRun, RecordedRuns
 from governed.audit.reviewed import Reviewed
@@ -39,6 +40,7 @@ from governed.ledger.records import (
     RunIntercepted,
     RunOpening,
     RunPlanned,
+    RunResumed,
     RunStarted,
     ToolDecided,
     ToolEnded,
@@ -111,6 +113,7 @@ class Auditor:
         self.manifests = StoredManifests(self._folders)
         self._business = BusinessAudit(self._folders, payload_key)
         self._attempts = Attempts(ledgers)
+        self._open = OpenStretches()
         self._runs = RecordedRuns(self.manifests, self._attempts.forget)
         self._first_used: dict[str, Placed] = {}  # by the manifest of a root run
         self._approvals = ApprovalBook()
@@ -130,6 +133,7 @@ class Auditor:
             raise InputError("reviewed manifests count only under a trust file", "Name one: `--trust FILE`.")
         reviews = None if trust is None else Reviewed(trust, reviewed)
         for placed in joined(self._folders, self._is_ready):
+            self._open.note(placed)
             self._attempts.enter(placed, self._runs.trees)
             kind = placed.entry.get("type")
             mark = "" if kind in _UNCHECKED else self._follow(placed)
@@ -148,7 +152,10 @@ class Auditor:
 
     def _is_ready(self, placed: Placed) -> bool:
         ready = self._attempts.is_ready(placed.record)
-        return self._runs.is_ready(placed.record) if ready is None else ready
+        if ready is not None:
+            return ready
+        record = placed.record
+        return self._runs.is_ready(record) or (isinstance(record, RunResumed) and self._open.was_cut_short(record.run))
 
     def _follow(self, placed: Placed) -> str:
         kind = placed.entry.get("type")

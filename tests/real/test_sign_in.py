@@ -127,6 +127,7 @@ async def test_a_large_refund_is_confirmed_and_approved_twice_across_a_kill_and_
         await fay.get_by_text("Waiting for 1 more person.").wait_for()
 
         first.kill()
+        first.wait()  # or its port would pass for the new replica's
         replica("after", one, "a")
         second.terminate()
         second.wait()

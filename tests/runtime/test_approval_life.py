@@ -25,6 +25,7 @@ from tests.runtime.approval_model import HOSTS, World
 from tests.runtime.shop import ANA, FAY, FLO, FRED, refunds, shop
 
 HOUR = 3_600
+SEEDS = range(int(os.environ.get("GOVERNED_SEEDS", "0"))) or [0, 1, 24, 45]  # the last two resume a run after a kill
 MANAGED = {"tools": {"refund": {"approval": "required"}}}
 
 
@@ -132,7 +133,7 @@ class TestApprovalLife:
         assert sum(isinstance(each, InputError) for each in outcomes) == 2  # the third from finance, on each host
         assert refunds() == [request.call] and audit(["a", "b"]).findings == []
 
-    @pytest.mark.parametrize("seed", range(int(os.environ.get("GOVERNED_SEEDS", "4"))))
+    @pytest.mark.parametrize("seed", SEEDS)
     async def test_no_order_of_events_runs_a_call_twice_or_with_too_few_or_loses_an_answer(
         self, state, seed, clock, monkeypatch
     ):
