@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
 from governed.formats.node import DocumentNode
+from governed.policy.principal import Principal
 
 _KEYS = ("now", "lookups", "failing", "earlier", "limits", "principal", "labels", "calls", "totals", "from")
 
@@ -47,6 +49,11 @@ def read_given(node: DocumentNode) -> Given:
         totals={name: total.number() for name, total in named("totals").items()},
         sources={source: texts.texts() for source, texts in named("from").items()},
     )
+
+
+def principal_from(written: Mapping[str, Any] | None) -> Principal | None:
+    """From its attributes, beside which its `id` may stand."""
+    return None if written is None else Principal.from_json(json.dumps({**written, "id": str(written.get("id", "u"))}))
 
 
 def _earlier_call(node: DocumentNode) -> dict[str, Any]:

@@ -10,20 +10,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import islice
+from typing import TYPE_CHECKING
 
+from governed.errors import missing_extra
 from governed.policy.arguments import Constraint
 from governed.policy.decide import ALLOW, ASK
 from governed.policy.rules import Flow, Rules
 from governed.policy.verdict import Verdict
 from governed.review.automata.alphabet import Unproven
 from governed.review.diff.changes import Witness
-from governed.review.diff.witnesses import CandidateCall, confirm
+from governed.review.diff.witnesses import CandidateCall, confirm, for_each_principal
 from governed.review.rules import parameters
 from governed.review.rules.path_gains import labelled
 from governed.review.rules.reach import Gain
 from governed.review.rules.resources import KINDS, Resources, lists_of, methods_of
 from governed.review.rules.value_gains import Domain, Sample
+
+if TYPE_CHECKING:
+    from governed.policy.business.business_rules import Clause, Limit
 
 EFFECT_OF = {"write_path": "write", "url": "network", "command": "command"}
 _STRANGERS: dict[str, str | list[str]] = {"url": "https://ungranted.example/", "command": ["ungranted"]}
@@ -40,28 +46,38 @@ class CallGain:
 
 def call_gains(old: Rules, new: Rules, resources: Resources) -> Iterator[CallGain]:
     """Nothing, only if no call's verdict moves up. One rule may come twice."""
+    proven: set[str] = set()
     for verdict in (ALLOW, ASK):
         before, after = Reaching(old, verdict, resources), Reaching(new, verdict, resources)
         try:
             if after.barrier:
                 continue
-            for gain, calls in _leads(before, after):
+            for lead in _leads(before, after):
                 if after.is_empty:
                     break
-                witness = next(filter(None, (confirm(call, old, new) for call in calls)), None)
-                yield CallGain(gain.rule, gain.cause, witness, gain.doubt)
-            if old.business and not before.barrier:
-                yield from _business_gains(before, after)
+                if lead.gain.rule not in proven and (found := _followed(lead, before, after)):
+                    proven.update([found.rule] if found.witness else ())
+                    yield found
         except Unproven as error:
             yield CallGain(f"tools.{new.tool}", "by its rules", doubt=str(error))
 
 
-def _business_gains(old: Reaching, new: Reaching) -> Iterator[CallGain]:
-    from governed.review.rules.business_gains import NO_RULES, unkept
+def _followed(lead: Lead, before: Reaching, after: Reaching) -> CallGain | None:
+    """None only if the new business rules leave no such call."""
+    gain, old, new = lead.gain, before.rules, after.rules
+    calls = for_each_principal(lead.calls, old, new)
+    if not (calls and (old.business or new.business)):
+        witness = next(filter(None, (confirm(call, old, new) for call in calls)), None)
+        return CallGain(gain.rule, gain.cause, witness, gain.doubt)
+    if not find_spec("z3"):
+        return CallGain(gain.rule, gain.cause, doubt=missing_extra("solver", "comparing conditions").message)
+    from governed.review.diff.business_witnesses import BusinessLead
 
-    for part in unkept(old.rules.business or NO_RULES, new.rules.business or NO_RULES, new.verdict):
-        if not new.is_empty:
-            yield CallGain(part.rule, f"since {part.rule} has changed")
+    try:
+        witness = BusinessLead(old, new, after.verdict, calls, lead.escaped).witness()
+    except Unproven as error:
+        return CallGain(gain.rule, gain.cause, doubt=str(error))
+    return CallGain(gain.rule, gain.cause, witness) if witness else None
 
 
 class Reaching:
@@ -133,23 +149,38 @@ class Reaching:
         return call.having(name, gain.value)
 
 
-Lead = tuple[Gain, list[CandidateCall]]
+@dataclass(frozen=True, slots=True)
+class Lead:
+    gain: Gain
+    calls: list[CandidateCall]  # to try, for a witness
+    escaped: Clause | Limit | None = None  # the old business rule that such a call fails
 
 
 def _leads(old: Reaching, new: Reaching) -> Iterator[Lead]:
     if old.barrier:
         granted = old.rules.granted
         rule = old.barrier if granted else f"{old.barrier} {new.rules.tool}"
-        yield Gain(rule, f"since {rule} is lifted" if granted else "since the skill now has that tool"), new.ordinary
+        yield Lead(
+            Gain(rule, f"since {rule} is lifted" if granted else "since the skill now has that tool"), new.ordinary
+        )
         return
     yield from _resource_leads(old, new)
     yield from _argument_leads(old, new)
     if old.limit and (new.limit is None or new.limit.most > old.limit.most):
         calls = [replace(call, calls=old.limit.most) for call in new.ordinary]
-        yield Gain(old.limit.rule, f"since {old.limit.rule} was {old.limit.most}"), calls
+        yield Lead(Gain(old.limit.rule, f"since {old.limit.rule} was {old.limit.most}"), calls)
     for flow in old.flows:
         if _escapes(flow, old, new):
-            yield Gain(flow.rule, f"since {flow.rule} no longer holds it back"), _calls_under(flow, old, new)
+            yield Lead(Gain(flow.rule, f"since {flow.rule} no longer holds it back"), _calls_under(flow, old, new))
+    if old.rules.business and (new.verdict is ALLOW or new.rules.asking):  # if none asks, `allow` has covered it
+        yield from _business_leads(old, new)
+
+
+def _business_leads(old: Reaching, new: Reaching) -> Iterator[Lead]:
+    from governed.review.rules.business_gains import NO_RULES, unkept, why_looser
+
+    for part in unkept(old.rules.business or NO_RULES, new.rules.business or NO_RULES, new.verdict):
+        yield Lead(Gain(part.rule, why_looser(part, new.verdict)), new.ordinary, part)
 
 
 def _calls_under(flow: Flow, old: Reaching, new: Reaching) -> list[CandidateCall]:
@@ -167,14 +198,16 @@ def _resource_leads(old: Reaching, new: Reaching) -> Iterator[Lead]:
     for name, kind in old.marks:
         if (name, kind) not in new.marks:
             calls = [call.having(name, _STRANGERS[kind]) for call in new.ordinary]
-            yield Gain(f"tools.{new.rules.tool}.arguments.{name}", f"since {name} is no longer a {kind}"), calls
+            yield Lead(Gain(f"tools.{new.rules.tool}.arguments.{name}", f"since {name} is no longer a {kind}"), calls)
             continue
         for gain in new.resources.gains(kind, old.rules.layers, new.rules.layers, new.methods):
-            yield gain, [] if gain.value is None else [new.using(call, name, gain) for call in new.ordinary]
+            yield Lead(gain, [] if gain.value is None else [new.using(call, name, gain) for call in new.ordinary])
     for name, kind in new.marks:
         if name in old.rules.tested and (name, kind) not in old.marks:
             doubt = "its rules now see the value after it is resolved"
-            yield Gain(f"tools.{new.rules.tool}.arguments.{name}", f"since {name} is now a {kind}", doubt=doubt), []
+            yield Lead(
+                Gain(f"tools.{new.rules.tool}.arguments.{name}", f"since {name} is now a {kind}", doubt=doubt), []
+            )
 
 
 def _argument_leads(old: Reaching, new: Reaching) -> Iterator[Lead]:
@@ -188,11 +221,13 @@ def _argument_leads(old: Reaching, new: Reaching) -> Iterator[Lead]:
             calls = [call.having(name, sample) for call in new.ordinary]
             if name in new.rules.resources:  # the same lack of provenance, with a value that is granted
                 calls += [_holding(call, name, sample) for call in new.ordinary]
-            yield Gain(f"{each.rule}.{test}", f"since {name} need no longer {each.constraint.wanted(test)}"), calls
+            yield Lead(
+                Gain(f"{each.rule}.{test}", f"since {name} need no longer {each.constraint.wanted(test)}"), calls
+            )
         elif new.domain(name).takes_anything:
-            yield Gain(each.rule, f"since {each.rule} is gone", doubt="it refused what it couldn't compare"), []
+            yield Lead(Gain(each.rule, f"since {each.rule} is gone", doubt="it refused what it couldn't compare"), [])
         elif each.constraint.max_total is not None and not _keeps_total(each.constraint, name, new):
-            yield Gain(f"{each.rule}.max_total", f"since {each.rule}.max_total is looser"), []
+            yield Lead(Gain(f"{each.rule}.max_total", f"since {each.rule}.max_total is looser"), [])
 
 
 def _keeps_total(old: Constraint, name: str, new: Reaching) -> bool:

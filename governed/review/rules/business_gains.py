@@ -29,6 +29,15 @@ def unkept(old: BusinessRules, new: BusinessRules, verdict: Verdict) -> Iterator
             yield limit
 
 
+def why_looser(part: Clause | Limit, verdict: Verdict) -> str:
+    """For a call that gets this verdict now, and that the old rule held back."""
+    if not binds(part, verdict):
+        return f"since {part.rule} denied a call for which it couldn't be worked out"
+    if isinstance(part, Limit):
+        return f"since {part.rule} allowed {part.terms}"
+    return f"since {part.rule} required that {part.that}"
+
+
 def business_losses(tool: str, old: BusinessRules, new: BusinessRules) -> Iterator[tuple[str, str]]:
     """What bears on other calls, so that no verdict on this one shows it: a rule, and what happened in words."""
     locks = {(each.name, each.value.normal_form) for each in new.locks}

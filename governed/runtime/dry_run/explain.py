@@ -18,7 +18,7 @@ from governed.guard.validation import invalid, parse_arguments
 from governed.policy.arguments import USER
 from governed.policy.business.business_facts import BusinessFacts, LookupKey
 from governed.policy.decide import Decision
-from governed.policy.given import NOTHING_GIVEN, Given
+from governed.policy.given import NOTHING_GIVEN, Given, principal_from
 from governed.policy.layer import Layer
 from governed.policy.principal import Principal
 from governed.policy.rules import Rules
@@ -72,11 +72,6 @@ def decide_in(situation: Situation, agent: CompiledAgent, tool: str, arguments: 
         _check_nothing_lacks(decision, rules)
         decisions.append(decision)
     return max(decisions, key=lambda decision: decision.verdict.rank)
-
-
-def principal_from(written: Mapping[str, Any] | None) -> Principal | None:
-    """From its attributes, beside which its `id` may stand."""
-    return None if written is None else Principal.from_json(json.dumps({**written, "id": str(written.get("id", "u"))}))
 
 
 def _supposed(rules: Rules, given: Given, principal: Principal | None) -> BusinessFacts | None:

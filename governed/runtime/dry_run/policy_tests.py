@@ -12,8 +12,9 @@ from governed.formats.text import inert
 from governed.guard.validation import invalid
 from governed.policy.decide import Decision
 from governed.policy.examples import Example
+from governed.policy.given import principal_from
 from governed.policy.policy import written
-from governed.runtime.dry_run.explain import Situation, decide_in, principal_from
+from governed.runtime.dry_run.explain import Situation, decide_in
 from governed.tools.signature import InvalidArguments
 
 
