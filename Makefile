@@ -4,7 +4,7 @@ export BASE ?= main
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
-.PHONY: demo test lint test-real gate bench bench-injection mutants schemas constraints
+.PHONY: demo test lint test-real gate bench bench-injection bench-rules mutants schemas constraints
 
 demo: .venv/has-package
 	$(BIN)/governed demo
@@ -43,6 +43,12 @@ bench-injection: .venv/has-agentdojo
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/agentdojo
 	$(BIN)/uv pip install --quiet --python .venv/agentdojo/bin/python agentdojo==0.1.35 --editable .
 	@touch $@
+
+# Replays a shop's tasks, and breaches of its rules.
+# TAU2_RETAIL is data/tau2/domains/retail of sierra-research/tau2-bench.
+TAU2_RETAIL ?= ../shared/tau2-retail
+bench-rules: .venv/has-dev
+	$(BIN)/python benchmarks/shop_rules.py $(TAU2_RETAIL)
 
 # Lists the small changes to SOURCES that TESTS don't notice.
 SOURCES ?= governed/ledger

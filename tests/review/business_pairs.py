@@ -67,7 +67,7 @@ FORMS = {
     ],
 }
 JOINS = ["(C J C)", "(C J C)", "(C J C)", "!(C)", "(C ? C : C)"]
-KINDS = {"plain": 40, "limits": 35, "lists": 15, "text and time": 10}  # how many in a hundred
+KINDS = {"plain": 45, "limits": 40, "lists": 10, "text and time": 5}  # how many in a hundred
 
 
 def is_place(template, at):

@@ -12,7 +12,7 @@ from governed.policy.arguments import name_matches
 from governed.policy.business.business_facts import CountWindow
 from governed.policy.business.business_file import lookups_of
 from governed.policy.conditions.resolving import Condition, Vocabulary
-from governed.policy.conditions.syntax import Earlier, LookUp, Lookup, Name, Select
+from governed.policy.conditions.syntax import Earlier, Let, LookUp, Lookup, Name, Select
 from governed.policy.layer import Layer
 from governed.policy.policy_spec import LimitSpec, ToolRuleSpec
 from governed.policy.restriction import Restriction
@@ -98,6 +98,13 @@ class BusinessRules:
         used = ((part.layer, node) for part in self.parts for each in part.conditions for node in each.nodes)
         return list(dict.fromkeys((layer, node.lookup) for layer, node in used if isinstance(node, LookUp)))
 
+    @property
+    def names(self) -> list[tuple[str, str]]:
+        """Each `let` and lookup that a condition uses, and what it stands for."""
+        lets = [(node.name, " ".join(node.text.split())) for node in self._nodes() if isinstance(node, Let)]
+        lookups = [(f"{it.name}()", f"what {it.tool}({', '.join(it.parameters)}) gives") for _, it in self.lookups]
+        return sorted({*lets, *lookups})
+
     def declarer_of(self, tool: str) -> Layer:
         """The outermost layer that looks up with this tool."""
         return next(layer for layer, lookup in self.lookups if lookup.tool == tool)
@@ -150,10 +157,14 @@ def period_text(seconds: int) -> str:
 
 
 def _parts_for(tool: str, layer: Layer) -> list[Part]:
-    """Those under a pattern come first, so that a check of who is asking precedes those that tell of a record."""
+    """Those under the broadest pattern come first, so that a check of who asks precedes those that tell of a record."""
+
+    def narrowness(written: WrittenPart) -> tuple[bool, int, Sequence[str]]:
+        return tool in written.tools, min(len(each.replace("*", "")) for each in written.tools), written.tools
+
     written = written_parts(layer) if layer.has_business_rules else []
     matching = [each for each in written if any(name_matches(pattern, tool) for pattern in each.tools)]
-    return [each.part for each in sorted(matching, key=lambda each: (tool in each.tools, each.tools))]
+    return [each.part for each in sorted(matching, key=narrowness)]
 
 
 def _of_tool_rule(layer: Layer, name: str, rule: ToolRuleSpec) -> Iterator[WrittenPart]:

@@ -142,7 +142,7 @@ class Vocabulary:
         if name not in self._resolved:
             self._entered.append(name)
             try:
-                self._resolved[name] = Let(name, self._tree(self._lets[name]))
+                self._resolved[name] = Let(name, self._tree(self._lets[name]), self._lets[name])
             except ConditionSlip as slip:
                 raise ConditionSlip(f"in `{name}`, {slip.message}", node.at, slip.advice) from None
             finally:

@@ -96,6 +96,7 @@ class Variable(Struct, frozen=True):
 class Let(Struct, frozen=True):
     name: str
     value: Node
+    text: str
 
 
 class Lookup(Struct, frozen=True):

@@ -21,7 +21,16 @@ from governed.review.rules.resources import ANY_METHOD, Resources, layer_grantin
 
 IsFolder = Callable[[str], bool]
 
-CHECKS = ("dead-grant", "broad-grant", "folder-grant", "unmarked-argument", "leak", "unconfined", "uncapped-calls")
+CHECKS: tuple[str, ...] = (
+    "dead-grant",
+    "broad-grant",
+    "folder-grant",
+    "unmarked-argument",
+    "leak",
+    "unconfined",
+    "uncapped-calls",
+)
+CHECKS += ("unused-rule", "unlocked-check")
 
 _GRANTS = {"read_path": "filesystem.read", "write_path": "filesystem.write", "url": "network.allow"}
 _GRANTS |= {"command": "commands"}
@@ -44,15 +53,25 @@ def risks(manifest: Manifest, is_folder: IsFolder = lambda _: False) -> list[Ris
     seats = list(_seats(PlacedAgent(manifest)))
     tools = [rules for seat in seats for rules in seat.tools()]
     users: dict[Layer, list[Rules]] = {layer: [] for layer in rulebook_of(manifest).layers()}
-    for rules in tools:
+    for rules in (*tools, *(rules for seat in seats for rules in seat.lookups().values())):
         for layer in dict.fromkeys((*rules.layers, *rules.process_layers)):
             users.setdefault(layer, []).append(rules)
     resources = Resources()
     found = [risk for layer, each in users.items() for risk in _grant_risks(layer, each, is_folder, resources)]
     found += [risk for rules in tools for risk in _unmarked(rules)]
+    if any(layer.has_business_rules or layer.data.lookups for layer in users):
+        found += _business_risks(users, tools)
     message = "this runs with no sandbox, so no file or network rule holds it"
     found += [Risk("unconfined", f"tools.{rules.tool}.sandbox", message) for rules in tools if rules.is_unconfined]
     return list(dict.fromkeys([*found, *_leaks(tools, resources), *_uncapped(seats[0])]))
+
+
+def _business_risks(users: dict[Layer, list[Rules]], tools: list[Rules]) -> Iterator[Risk]:
+    from governed.review.lint.business_risks import unlocked, unused
+
+    found = [each for layer, beneath in users.items() for each in unused(layer, beneath)]
+    found += [each for rules in tools for each in unlocked(rules)]
+    return (Risk(check, rule, why, _place(layer, rule)) for check, layer, rule, why in found)
 
 
 def _uncapped(seat: PlacedAgent) -> Iterator[Risk]:

@@ -75,6 +75,7 @@ FORMATS = {"text": as_text, "markdown": as_markdown, "mermaid": as_mermaid}
 
 def _tools(seat: PlacedAgent, above: str = "") -> Iterator[tuple[str, Rules]]:
     yield from ((above + rules.skill, rules) for rules in seat.tools())
+    yield from ((above + rules.skill, rules) for rules in seat.lookups().values())
     for (skill, _, name), child in seat.children().items():
         yield from _tools(child, f"{above}{f'{skill} > ' if skill else ''}{name}/")
 
@@ -96,6 +97,7 @@ def _terms(rules: Rules) -> list[str]:
     terms += [f"{each.argument} must {_wanted(each.constraint)}{_whom(each, rules)}" for each in rules.arguments]
     if rules.call_limits:
         terms.append(f"at most {min(limit.most for limit in rules.call_limits)} calls")
+    terms += _business_terms(rules)
     if rules.sandbox:
         terms.append(f"read the system's {_listed(rules.sandbox.system, 100)}")
     for each in rules.approvals:
@@ -105,7 +107,24 @@ def _terms(rules: Rules) -> list[str]:
     terms += [f"after {flow.after}: {flow.then}{_whom(flow, rules)}" for flow in rules.flows if flow.effect in effects]
     if labels := rules.tool_labels | {label for label, _ in rules.path_labels if "read_path" in kinds}:
         terms.append(f"can label the run {', '.join(sorted(labels))}")
+    if rules.is_lookup:
+        terms.append("be called by the guard, which shows the result to no model")
     return list(dict.fromkeys(terms)) or ["be called with any arguments"]
+
+
+def _business_terms(rules: Rules) -> Iterator[str]:
+    if (business := rules.business) is None:
+        return
+    for clause in business.clauses:
+        yield f"only if {clause.that}{_or_ask(clause.otherwise)}{_whom(clause, rules)}"
+    yield from (f"  where {name} is {text}" for name, text in business.names)
+    for limit in business.limits:
+        yield f"{limit.terms}, across runs ({limit.name}){_or_ask(limit.otherwise)}{_whom(limit, rules)}"
+    yield from (f"one call at a time for each {lock.value} (lock {lock.name})" for lock in business.locks)
+
+
+def _or_ask(otherwise: str) -> str:
+    return ", or else ask" if otherwise == "ask" else ""
 
 
 def _whom(rule: Restriction, rules: Rules) -> str:
@@ -122,7 +141,7 @@ def _reach(layers: Layers, kind: str) -> str:
 
 def _wanted(constraint: Constraint) -> str:
     text = " and ".join(map(constraint.wanted, constraint.tests))
-    return f"{text}, or else ask" if constraint.otherwise == "ask" else text
+    return text + _or_ask(constraint.otherwise)
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:

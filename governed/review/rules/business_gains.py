@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from governed.policy.business.business_rules import BusinessRules, Clause, Limit
-from governed.policy.conditions.syntax import conjuncts, normal_form
+from governed.policy.conditions.syntax import Let, conjuncts, normal_form
 from governed.policy.verdict import Verdict
 
 NO_RULES = BusinessRules()
@@ -35,7 +35,9 @@ def why_looser(part: Clause | Limit, verdict: Verdict) -> str:
         return f"since {part.rule} denied a call for which it couldn't be worked out"
     if isinstance(part, Limit):
         return f"since {part.rule} allowed {part.terms}"
-    return f"since {part.rule} required that {part.that}"
+    lets = dict.fromkeys(node for node in part.that.nodes if isinstance(node, Let))
+    names = " and ".join(f"{each.name} was {' '.join(each.text.split())}" for each in lets)
+    return f"since {part.rule} required that {part.that}" + (f", where {names}" if names else "")
 
 
 def business_losses(tool: str, old: BusinessRules, new: BusinessRules) -> Iterator[tuple[str, str]]:

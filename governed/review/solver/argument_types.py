@@ -25,10 +25,7 @@ def may_be(schema: Schema, value: str) -> Formula:
 
 
 def is_usual(schema: Schema, value: str) -> Formula:
-    """Where a number or text will do, it is money, and conditions see a number."""
-    is_money = any(option.get("type") == "number" for option in options(schema))
-    usual = [option for option in options(schema) if not (is_money and option.get("type") == "string")]
-    return any_of(*(_meets(option, value) for option in usual))
+    return any_of(*(_meets(option, value) for option in _usual_options(schema)))
 
 
 def field_schema(schema: Schema, name: str) -> tuple[Schema, bool]:
@@ -48,7 +45,7 @@ def item_schema(schema: Schema) -> Schema:
 
 def fitted(schema: Any, value: Any) -> Any:
     """With an example in place of each part that is missing or isn't valid. Raises `LookupError`."""
-    for option in options(schema):
+    for option in _usual_options(schema):
         kind = option.get("type")
         if isinstance(value, dict) and kind in ("object", None):
             return _fitted_record(option, value)
@@ -69,6 +66,12 @@ def _fitted_record(schema: Schema, value: dict[str, Any]) -> dict[str, Any]:
         if key in declared or (others is not False and item is not ABSENT):
             found[key] = fitted(declared.get(key, others), item)
     return found
+
+
+def _usual_options(schema: Any) -> list[Schema]:
+    """Where a number or text will do, it is money, and conditions see a number."""
+    is_money = any(option.get("type") == "number" for option in options(schema))
+    return [option for option in options(schema) if not (is_money and option.get("type") == "string")]
 
 
 def _meets(option: Schema, value: str) -> Formula:

@@ -25,7 +25,8 @@ T = TypeVar("T")
 
 _EXTENTS = (2, None, 5, 24)  # short lists show most differences. None is the proof for lists of any length.
 _ROUNDS_OF_GUESSES = 4
-_MOST_INSTANCES = 3_000  # of quantified facts, which nested macros could go on making
+# Quantified facts are tried only on their triggers: along a long chain of names, but not without end.
+_SETTINGS = {"auto_config": False, "mbqi": False, "qi.eager_threshold": 100.0, "qi.max_instances": 3_000}
 
 
 def search(parameters: Schema, pose: Callable[[Problem], None], confirm: Callable[[World], T | None]) -> T | None:
@@ -56,7 +57,7 @@ class _SolverRun:
         self._problem = problem
         self._context = z3.Context()  # its own, so that no earlier question bears on the answer
         self._solver = z3.SimpleSolver(ctx=self._context)
-        self._solver.set("mbqi", False, "qi.max_instances", _MOST_INSTANCES, "auto_config", False)
+        self._solver.set(**_SETTINGS)
         self._steps_left = limits.SOLVER_STEPS
 
     def worlds(self) -> Iterator[World]:

@@ -31,7 +31,7 @@ from governed.review.solver.terms import Term, Terms
 Variables = Mapping[str, Term]
 
 _ONLY_ON_TEXTS = ("startsWith", "endsWith", "contains")
-_TEXT = {"type": "string"}
+_TEXT, _LIST = {"type": "string"}, {"type": "array"}
 _PRINCIPAL = {"type": "object", "properties": {"id": _TEXT, "tenant": _TEXT}}
 _LABELS = {"type": "array", "items": _TEXT}
 _CALLS = {"type": "array", "items": {"type": "object", "properties": {"args": {"type": "object"}}}}
@@ -99,7 +99,7 @@ class Translator:
                 return found
 
     def _root(self, meaning: str, schema: Schema) -> Term:
-        root = self._terms.outside(self._script.unknown(meaning), schema, is_validated=meaning in ("args", "labels"))
+        root = self._terms.outside(self._script.unknown(meaning), schema, is_validated=True)
         self._script.assume(f"(is-{'Items' if schema['type'] == 'array' else 'Fields'} {root})")
         return root
 
@@ -131,7 +131,8 @@ class Translator:
         if function in ON_CHARACTERS:
             self._relate_texts(function, operands, result)
         self._relate_lists(function, operands, result)
-        return Term(result.text, {"type": "array"}) if function == "indexes" else result
+        is_a_list = function == "indexes" or (function == "_+_" and any(map(_is_a_list, operands)))
+        return Term(result.text, _LIST, True) if is_a_list else result
 
     def _relate_texts(self, function: str, operands: list[Term], result: Term) -> None:
         """An operation that also takes numbers or lists is taken to be on those, unless an operand is surely text."""
@@ -231,7 +232,7 @@ class Translator:
         result = terms.unless_failed([over], cases((f"(is-Items {over})", result)))
         if not variables:
             script.wish(f"(not (failed {result}))", Rank.ORDINARY)
-        return Term(result, {"type": "array"} if node.kind == "map" else {})
+        return Term(result, _LIST, True) if node.kind == "map" else Term(result)
 
     def _walkable(self, value: Term) -> Term:
         """A map stands for the list of its keys."""
@@ -258,5 +259,4 @@ class Translator:
 
 def _is_a_list(term: Term) -> bool:
     """It isn't a map, if it is anything."""
-    is_declared = term.schema.get("type") == "array"
-    return term.items is not None or (is_declared and (term.is_validated or len(term.schema) == 1))
+    return term.items is not None or (term.is_validated and term.schema.get("type") == "array")

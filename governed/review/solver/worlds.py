@@ -70,9 +70,10 @@ class SolverAnswer:
         self._problem = problem
         self._constants = {each.name(): each for each in model.decls()}
         self._texts = dict(problem.script.texts)  # by their numbers
+        written = set("".join(self._texts.values()))
         for name, characters in problem.terms.spellings.items():
             if isinstance(text := self._constant(name), _TextNumber):
-                self._texts.setdefault(text.number, self._constant(characters))
+                self._texts.setdefault(text.number, _readable(self._constant(characters), written))
         self._values: dict[str, Any] = {}
         self._sizes = {self.value(name): self.value(size) for name, size in problem.terms.sizes.items()}
         self._parts: dict[Holder, dict[Any, Any]] = defaultdict(dict)
@@ -134,6 +135,11 @@ class SolverAnswer:
             return [self._data(parts.get(index), depth + 1) for index in range(size)]
         found = {key: self._data(it, depth + 1) for key, it in parts.items() if isinstance(key, str)}
         return found | {f"other{number}": None for number in range(size - len(_without_absent(found)))}
+
+
+def _readable(text: str, written: set[str]) -> str:
+    """Where any character will do, the solver takes one that can't be printed."""
+    return "".join(each if each.isprintable() or each in written else "x" for each in text)
 
 
 def _without_absent(value: Any) -> Json:
