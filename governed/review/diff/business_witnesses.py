@@ -27,7 +27,7 @@ from governed.review.diff.changes import Witness
 from governed.review.diff.witnesses import CandidateCall, as_json, as_resolved, facts_of, given_of, spelled_out
 from governed.review.rules.business_gains import NO_RULES
 from governed.review.solver.argument_types import ABSENT, fitted
-from governed.review.solver.problem import Problem
+from governed.review.solver.problem import CallProblem
 from governed.review.solver.searching import search
 from governed.review.solver.semantics import Formula, any_of, literal, negated, real
 from governed.review.solver.worlds import World
@@ -47,7 +47,7 @@ class BusinessLead:
         """None only if there is no such call. Raises `Unproven`."""
         return search(self.new.spec.parameters, self._pose, self._confirm)
 
-    def _pose(self, problem: Problem) -> None:
+    def _pose(self, problem: CallProblem) -> None:
         old, new = (rules.business or NO_RULES for rules in (self.old, self.new))
         for part in new.parts:
             problem.assume(problem.lets_through(part, self.verdict))
@@ -64,7 +64,7 @@ class BusinessLead:
             if part is not self.escaped:
                 problem.prefer(problem.lets_through(part, self.verdict))
 
-    def _heed_argument_rules(self, problem: Problem, read: frozenset[str]) -> None:
+    def _heed_argument_rules(self, problem: CallProblem, read: frozenset[str]) -> None:
         """The new rules on single arguments that conditions read too."""
         for rule in self.new.arguments:
             constraint = rule.constraint
@@ -80,7 +80,7 @@ class BusinessLead:
             if attribute := constraint.data.equals_principal:
                 problem.prefer(f"(= {value} {problem.field('principal', attribute)})")
 
-    def _as_in(self, call: CandidateCall, problem: Problem, read: frozenset[str]) -> Iterator[Formula]:
+    def _as_in(self, call: CandidateCall, problem: CallProblem, read: frozenset[str]) -> Iterator[Formula]:
         seen = as_resolved(self.new, {name: it.data for name, it in call.samples.items() if name in read})
         yield from (f"(= {problem.field('args', name)} {literal(value)})" for name, value in seen.items())
 

@@ -1,4 +1,4 @@
-"""`Problem`: what is supposed of one call, in formulas about its conditions and limits."""
+"""`CallProblem`: what is supposed of one call, in formulas about its conditions and limits."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from governed.review.solver.translating import Translator
 _TEN_YEARS = 3_650 * 86_400 * 10**9
 
 
-class Problem:
+class CallProblem:
     """`parameters` is the schema of the call's tool. `search` makes one, and has its caller pose it."""
 
     def __init__(self, parameters: Schema, extent: int | None) -> None:

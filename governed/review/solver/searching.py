@@ -17,7 +17,7 @@ from governed.policy.conditions.stops import ConditionError
 from governed.review.automata.alphabet import Unproven
 from governed.review.rules.parameters import Schema
 from governed.review.solver.guesses import guesses
-from governed.review.solver.problem import Problem
+from governed.review.solver.problem import CallProblem
 from governed.review.solver.semantics import Formula, any_of, literal
 from governed.review.solver.worlds import Failure, Holder, SolverAnswer, World
 
@@ -26,17 +26,17 @@ T = TypeVar("T")
 _EXTENTS = (2, None, 5, 24)  # short lists show most differences. None is the proof for lists of any length.
 _ROUNDS_OF_GUESSES = 4
 # Quantified facts are tried only on their triggers: along a long chain of names, but not without end.
-_SETTINGS = {"auto_config": False, "mbqi": False, "qi.eager_threshold": 100.0, "qi.max_instances": 3_000}
+_SETTINGS = {"auto_config": False, "mbqi": False, "qi.eager_threshold": 100.0, "qi.max_instances": 30_000}
 
 
-def search(parameters: Schema, pose: Callable[[Problem], None], confirm: Callable[[World], T | None]) -> T | None:
+def search(parameters: Schema, pose: Callable[[CallProblem], None], confirm: Callable[[World], T | None]) -> T | None:
     """What `confirm` made of the first world that it took. None only if there is no such call. Raises `Unproven`.
 
     `pose` says what is supposed of a call to a tool with these parameters. It may be asked several times.
     """
     doubt = "the solver could neither find such a call nor rule it out"
     for extent in _EXTENTS:
-        pose(problem := Problem(parameters, extent))
+        pose(problem := CallProblem(parameters, extent))
         attempt = _SolverRun(problem)
         for world in attempt.worlds():
             if (found := confirm(world)) is not None:
@@ -51,7 +51,7 @@ def search(parameters: Schema, pose: Callable[[Problem], None], confirm: Callabl
 
 
 class _SolverRun:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: CallProblem) -> None:
         self.is_impossible = False
         self.is_exhausted = False
         self._problem = problem

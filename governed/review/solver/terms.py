@@ -29,7 +29,7 @@ class Term:
 
 
 @dataclass(frozen=True, slots=True)
-class Walk:
+class ListWalk:
     """What a body gives for the items of a list: for each index in turn, or for a variable that stands for any."""
 
     over: Term
@@ -107,19 +107,19 @@ class Terms:
     def unless_failed(self, operands: Sequence[Term], result: str) -> str:
         return self.script.named(cases(*((f"(failed {each})", each.text) for each in operands), otherwise=result))
 
-    def walk(self, over: Term, body: Callable[[Term, str], Sequence[str]]) -> Walk:
+    def walk(self, over: Term, body: Callable[[Term, str], Sequence[str]]) -> ListWalk:
         """`body` gets an item and its index."""
         if over.items is not None:
-            return Walk(over, {str(index): body(item, str(index)) for index, item in enumerate(over.items)}, None)
+            return ListWalk(over, {str(index): body(item, str(index)) for index, item in enumerate(over.items)}, None)
         self.script.is_whole = False
         if self.script.extent is None:
             with self.script.any_index() as index:
-                return Walk(over, {index: body(self.at(over, index), index)}, index)
+                return ListWalk(over, {index: body(self.at(over, index), index)}, index)
         self.script.assume(f"(=> (is-Items {over}) (<= {self.size(over)} {self.script.extent}))")
         indexes = map(str, range(self.script.extent))
-        return Walk(over, {index: body(self.at(over, index), index) for index in indexes}, None)
+        return ListWalk(over, {index: body(self.at(over, index), index) for index in indexes}, None)
 
-    def first(self, walk: Walk, stops: Callable[[str], str]) -> str:
+    def first(self, walk: ListWalk, stops: Callable[[str], str]) -> str:
         """The first result of the body's first term that `stops`, or `Null`."""
         over = walk.over
 
@@ -136,13 +136,13 @@ class Terms:
         self.for_all(walk, is_least, place)
         return self.script.named(f"(ite {is_stop(place, found)} {found} Null)")
 
-    def for_all(self, walk: Walk, formula: str, trigger: str) -> None:
+    def for_all(self, walk: ListWalk, formula: str, trigger: str) -> None:
         """For a walk with a variable. It is tried on the first item, and on each that anything else speaks of."""
         assert walk.variable
         self.script.assume(formula, trigger, f"(item {walk.over} {walk.variable})")
         self.script.assume(with_index(formula, walk.variable, "0"), trigger)
 
-    def kept(self, walk: Walk, failure: str) -> Term:
+    def kept(self, walk: ListWalk, failure: str) -> Term:
         """The list of the changed items that pass. The body gave a failure, a test and a changed item."""
         over, script = walk.over, self.script
         meaning = f"kept {over} {' '.join(term for step in walk.steps.values() for term in step)}"
@@ -160,7 +160,7 @@ class Terms:
         script.assume(f"(=> {is_made} (= {self.size(made)} {place}))", made.text)
         return made
 
-    def _relate(self, walk: Walk, made: Term, is_made: str, meaning: str) -> None:
+    def _relate(self, walk: ListWalk, made: Term, is_made: str, meaning: str) -> None:
         """Each item that passes has a place in the new list, and each place has such an item."""
         assert walk.variable
         index, over, script = walk.variable, walk.over, self.script
@@ -175,7 +175,7 @@ class Terms:
         self.for_all(walk, f"(=> (and {is_made} {passes}) (and {is_placed} {comes_back}))", made.text)
         has_source = f"(and {with_index(passes, index, source)} (= {with_index(place, index, source)} {index}))"
         has_source = f"(and {has_source} (= (at {made} {index}) {with_index(change, index, source)}))"
-        self.for_all(Walk(made, {}, index), f"(=> (and {is_made} (within {made} {index})) {has_source})", made.text)
+        self.for_all(ListWalk(made, {}, index), f"(=> (and {is_made} (within {made} {index})) {has_source})", made.text)
 
     def _note(self, holder: Term, key: str, value: Term) -> None:
         if self.script.extent is not None:

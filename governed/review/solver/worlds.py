@@ -20,7 +20,7 @@ from governed.policy.conditions.json_data import Json
 from governed.policy.conditions.syntax import Lookup
 from governed.policy.conditions.times import Duration, Instant
 from governed.review.solver.argument_types import ABSENT
-from governed.review.solver.problem import Problem
+from governed.review.solver.problem import CallProblem
 
 _DEEPEST, _LONGEST = 8, 2_000  # of data. The solver may put a list inside itself.
 
@@ -65,7 +65,7 @@ class World:
 
 
 class SolverAnswer:
-    def __init__(self, model: Any, problem: Problem) -> None:
+    def __init__(self, model: Any, problem: CallProblem) -> None:
         self._model = model
         self._problem = problem
         self._constants = {each.name(): each for each in model.decls()}
