@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from governed_cli.agents import STATE, Command, check_state, json_option, state_option
-from governed_cli.ledgers import LEDGER, SIGNING_KEY, signing_key
+from governed_cli.ledgers import LEDGER, SIGNING_KEY, open_ledger, signing_key, vouching_options
 from governed_cli.output import note, print_json, say
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def list_waiting(state: str | None, tenant: str | None, as_json: bool) -> None:
 def _call_options(command: Command) -> Command:
     for option in (
         click.option("--payload-key", metavar="FILE", help="Keep the reason, encrypted with this key."),
+        vouching_options,
         click.option("--ledger-key", metavar="FILE", help=f"Signs the ledger. Default: {SIGNING_KEY}, if any."),
         click.option("--ledger", metavar="DIR", help="Default: the run's own, or with PostgreSQL this machine's."),
         state_option,
@@ -137,7 +138,7 @@ def _report(case: Case, done: str, more: str = "") -> None:
 async def _broker_on(
     state: str | None, ledger: str | None = None, ledger_key: str | None = None, payload_key: str | None = None
 ) -> AsyncIterator[ApprovalBroker]:
-    from governed.ledger.ledger import Ledger, recorder_of
+    from governed.ledger.ledger import recorder_of
     from governed.runtime.approvals.broker import ApprovalBroker
     from governed.runtime.state.choosing import open_store
 
@@ -149,7 +150,7 @@ async def _broker_on(
         """The default key signs no ledger of someone else's that has been kept without one."""
         is_ours = folder == LEDGER or os.path.exists(os.path.join(folder, "checkpoint"))
         key = signing_key(ledger_key) if is_ours else ledger_key
-        return recorder_of(ledgers.enter_context(Ledger(folder, key=key, payload_key=payload_key)))
+        return recorder_of(ledgers.enter_context(open_ledger(folder, key=key, payload_key=payload_key)))
 
     def ledger_for(case: Case) -> Recorder:
         is_here = not store.shared and os.path.isdir(case.ledger)

@@ -10,7 +10,7 @@ import click
 
 from governed.formats.text import inert
 from governed_cli.agents import agent_argument, check_state, json_option, load_agent, state_option
-from governed_cli.ledgers import LEDGER, counted, signing_key, signing_key_option
+from governed_cli.ledgers import LEDGER, counted, open_ledger, signing_key, signing_key_option
 from governed_cli.output import note, print_json, say
 
 if TYPE_CHECKING:
@@ -74,11 +74,10 @@ def release(call: str, by: str, reason: str, ledger: str, key: str | None, state
     """Give back a call's share of every limit, once you know that it had no effect."""
     from pathlib import Path
 
-    from governed.ledger import Ledger
     from governed.ledger.segments import ledger_segments
     from governed.runtime.limit_keeping import release_shares
 
     check_state(state, "Name the one that the run was given.")
     ledger_segments(Path(ledger))
-    shares = asyncio.run(release_shares(call, state, Ledger(ledger, key=signing_key(key)), by=by, reason=reason))
+    shares = asyncio.run(release_shares(call, state, open_ledger(ledger, key=signing_key(key)), by=by, reason=reason))
     say(inert(f"Gave back {counted(shares, 'share')} of the call {call}."))

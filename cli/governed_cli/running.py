@@ -19,7 +19,7 @@ from governed.errors import GovernedError
 from governed.formats.text import inert
 from governed.models.messages import usage_to_data
 from governed_cli.agents import Command, json_option, state_option
-from governed_cli.ledgers import LEDGER, signing_key, signing_key_option
+from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option
 from governed_cli.output import FINDING, FINE, INCOMPLETE, complain, note, print_json, say
 
 if TYPE_CHECKING:
@@ -74,11 +74,11 @@ def open_runtime(
     notify: Sequence[str] = (),
     public_url: str | None = None,
 ) -> Runtime:
-    from governed import Ledger, Runtime
+    from governed import Runtime
     from governed.runtime.approvals.terminal import ask_on_terminal
 
     return Runtime(
-        ledger=Ledger(ledger or LEDGER, key=signing_key(key), payload_key=payload_key, sync=sync),
+        ledger=open_ledger(ledger or LEDGER, key=signing_key(key), payload_key=payload_key, sync=sync),
         state=state,
         workspace=workspace,
         manifests=[manifest] if manifest else None,

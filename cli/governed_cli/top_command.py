@@ -30,6 +30,7 @@ COMMANDS = [
     "resume",
     "run",
     "serve",
+    "witness",
     "worker",
 ]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from governed_cli.agents import load_agent, state_option, workspace_option
-from governed_cli.ledgers import LEDGER, signing_key, signing_key_option
+from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option
 from governed_cli.output import note
 from governed_cli.running import notify_option
 
@@ -55,13 +55,13 @@ def worker(
 
     On SIGTERM or Ctrl-C, calls under way finish, and their runs go to other workers.
     """
-    from governed import Ledger, Runtime
+    from governed import Runtime
     from governed.agent.loading.importing import import_object
     from governed.integrations.cluster import Worker
 
     loaded = [load_agent(each, profile) for each in agents]
     runtime = Runtime(
-        ledger=Ledger(ledger, key=signing_key(key), payload_key=payload_key),
+        ledger=open_ledger(ledger, key=signing_key(key), payload_key=payload_key),
         state=state,
         workspace=workspace,
         manifests=manifests or None,

@@ -15,11 +15,10 @@ from typing import Any, NoReturn
 from governed import limits
 from governed.errors import BuildError, Whereabouts, suggest
 from governed.formats.canonical import SAFE_INTEGER
+from governed.formats.durations import DURATION, UNIT_SECONDS
 from governed.formats.text import inert, quoted
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
-_DURATION = re.compile(r"(\d{1,10}) ?([smhd])", re.ASCII)
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -124,9 +123,9 @@ class DocumentNode:
         return _BOOLEANS[self.value.lower()]
 
     def seconds(self) -> int:
-        if not isinstance(self.value, str) or not (found := _DURATION.fullmatch(self.value)) or not int(found[1]):
+        if not isinstance(self.value, str) or not (found := DURATION.fullmatch(self.value)) or not int(found[1]):
             self._expected("a duration such as 30s, 15m, 72h or 7d")
-        if (seconds := int(found[1]) * _SECONDS[found[2]]) >= 10**10:  # so that it can be read again as seconds
+        if (seconds := int(found[1]) * UNIT_SECONDS[found[2]]) >= 10**10:  # so that it can be read again as seconds
             self._expected("a duration of at most 300 years")
         return seconds
 

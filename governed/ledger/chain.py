@@ -10,7 +10,7 @@ from pathlib import Path
 
 from governed import limits
 from governed.ledger import entry
-from governed.ledger.segments import clean
+from governed.ledger.segments import clean, segments
 
 
 class Break(Exception):
@@ -80,6 +80,16 @@ class Walk:
         self.line += len(rows) - 1
         self._offset += len(block)
         return batch
+
+
+def walk_from(
+    folder: Path, seq: int, prev: str, segment: int, offset: int = 0, until: int = sys.maxsize
+) -> Iterator[Batch]:
+    """Over a ledger, from the entry `seq`, which stands at this offset of the segment of this name."""
+    for file in segments(folder):
+        if (name := int(file.stem)) >= segment and seq < until:
+            yield from (walk := Walk(file, seq, prev, offset if name == segment else 0, until))
+            seq, prev = walk.seq, walk.prev
 
 
 def _misplaced(line: bytes, seq: int) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -24,6 +24,9 @@ class Ledger:
     With a `key`, a checkpoint is signed each second and at close, and its text is passed to `on_checkpoint`.
     A ledger that has a checkpoint takes no entry without a key.
     `other_keys` may have signed the one before. With a `payload_key`, arguments and results are kept, encrypted.
+
+    Checkpoints also go to each of `witnesses`, and to the RFC 3161 authority at `timestamps`. One that is down delays
+    no call, until it has been for `max_unwitnessed`; then no tool starts.
     """
 
     def __init__(
@@ -36,6 +39,9 @@ class Ledger:
         on_checkpoint: Callable[[str], object] | None = None,
         payload_key: PathName | None = None,
         segment_bytes: int = SEGMENT_BYTES,
+        witnesses: Sequence[str] = (),
+        timestamps: str | None = None,
+        max_unwitnessed: timedelta | str | None = None,
     ) -> None:
         if sync not in ("always", "os"):
             raise InputError(f'sync must be "always" or "os", not {sync!r}')
@@ -45,6 +51,14 @@ class Ledger:
             raise InputError("on_checkpoint needs a key, since only a signed ledger has checkpoints")
         self.folder = Path(os.path.abspath(folder))
         self.sync = sync
+        vouching = None
+        if witnesses or timestamps is not None or max_unwitnessed is not None:
+            from governed.ledger.vouching.arrangement import Vouching
+
+            vouching = Vouching.checked(self.folder, witnesses, timestamps, max_unwitnessed)
+        if vouching and key is None:
+            advice = "Give it one, as `Ledger(folder, key=FILE)` or `--key FILE`. `governed keygen FILE` makes it."
+            raise InputError("a ledger needs a key to be witnessed or timestamped", advice)
         self._recorder = Recorder(
             self.folder,
             sync=sync,
@@ -53,6 +67,7 @@ class Ledger:
             on_checkpoint=on_checkpoint,
             payload_key=payload_key,
             segment_bytes=segment_bytes,
+            vouching=vouching,
         )
 
     def entries(self) -> Iterator[dict[str, Any]]:

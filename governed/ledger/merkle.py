@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
+from itertools import pairwise
 
 Subtree = tuple[int, bytes]  # a number of leaves, which is a power of two, and their root
 Span = tuple[int, int]  # the leaves from one index up to, and not including, another
@@ -54,6 +56,47 @@ class Frontier:
 
     def root(self) -> bytes:
         return fold(self.hashes) if self.hashes else sha256().digest()
+
+
+class SpanRoots:
+    """The roots of some spans of a proof, from one pass over the leaves after `start`. One hash a leaf in all."""
+
+    def __init__(self, start: Frontier, wanted: Iterable[Span]) -> None:
+        self._wanted = {block for span in wanted for block in spans(*span)}
+        self._cuts = sorted({edge for block in self._wanted for edge in block})
+        self._found = dict(zip(spans(0, start.size), start.hashes, strict=True))
+        self._size, self._hashes = start.size, list(start.hashes)
+
+    def add_leaves(self, leaves: Sequence[bytes]) -> None:
+        self.add_subtrees(cut_subtrees(leaves, self._size, self._cuts))
+
+    def add_subtrees(self, added: Iterable[Subtree]) -> None:
+        for width, digest in added:
+            self._size += width
+            while True:
+                if (block := (self._size - width, self._size)) in self._wanted:
+                    self._found[block] = digest
+                if self._size // width % 2:  # it is a left child
+                    break
+                width, digest = 2 * width, node(self._hashes.pop(), digest)
+            self._hashes.append(digest)
+
+    def block(self, span: Span) -> bytes:
+        """Of one whole subtree. Raises `KeyError` if its leaves never came."""
+        return self._found[span]
+
+    def of(self, span: Span) -> bytes:
+        return fold([self._found[block] for block in spans(*span)])
+
+
+def cut_subtrees(leaves: Sequence[bytes], start: int, cuts: Sequence[int]) -> Iterator[Subtree]:
+    """As `subtrees`, but none crosses one of the sorted `cuts`, so that the root at each can be had."""
+    for low, high in cut_spans(start, start + len(leaves), cuts):
+        yield from subtrees(leaves[low - start : high - start], low)
+
+
+def cut_spans(start: int, end: int, cuts: Sequence[int]) -> Iterator[Span]:
+    return pairwise([start, *cuts[bisect_right(cuts, start) : bisect_left(cuts, end)], end])
 
 
 def fold(roots: Sequence[bytes]) -> bytes:

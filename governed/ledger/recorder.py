@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from governed.ledger.flusher import Flusher
     from governed.ledger.payloads import Payloads
     from governed.ledger.sealing import Sealer
+    from governed.ledger.vouching.arrangement import Vouching
+    from governed.ledger.vouching.couriers import Couriers
 
 SEGMENT_BYTES = 64 << 20
 
@@ -37,6 +39,7 @@ class Recorder:
         on_checkpoint: Callable[[str], object] | None = None,
         payload_key: PathName | None = None,
         segment_bytes: int = SEGMENT_BYTES,
+        vouching: Vouching | None = None,
     ) -> None:
         self.folder = folder
         self.sync = sync
@@ -45,6 +48,8 @@ class Recorder:
         self._segment_bytes = segment_bytes
         self._other_keys = verifier_keys(other_keys)
         self._on_checkpoint = on_checkpoint
+        self._vouching = vouching
+        self._couriers: Couriers | None = None
         self._key_files = [os.path.abspath(each) for each in (key, payload_key) if isinstance(each, str | os.PathLike)]
         self._payloads = None if payload_key is None else _open_payloads(self.folder, payload_key)
         self._mutex = threading.Lock()
@@ -75,7 +80,10 @@ class Recorder:
                     self._flusher.stop()
                 if self._writer:
                     self._writer.close()
-                self._writer = self._flusher = self._sealer = None
+                couriers = self._couriers if self._writer and self._writer.pid == os.getpid() else None
+                self._writer = self._flusher = self._sealer = self._couriers = None
+            if couriers:
+                couriers.finish()
 
     def origin(self) -> str:
         """Only once it has an entry."""
@@ -111,7 +119,8 @@ class Recorder:
             return writer.Writer(self.folder, self._segment_bytes, None)
         from governed.ledger.sealing import Sealer
 
-        sealer = Sealer(self.folder, self.signer, self._other_keys, self._on_checkpoint)
+        self._couriers = self._vouching.couriers() if self._vouching else None
+        sealer = Sealer(self.folder, self.signer, self._other_keys, self._publish)
         opened = writer.Writer(self.folder, self._segment_bytes, sealer.author())
         try:
             sealer.start(opened)
@@ -120,6 +129,12 @@ class Recorder:
             raise
         self._sealer = sealer
         return opened
+
+    def _publish(self, checkpoint: str) -> None:
+        if self._on_checkpoint:
+            self._on_checkpoint(checkpoint)
+        if couriers := self._couriers:
+            couriers.announce(checkpoint)
 
     def seal(self) -> None:
         """Sign what the folder holds, though this process has added nothing."""
@@ -139,6 +154,8 @@ class Recorder:
         """Return once every entry appended so far is as safe as `sync` promises."""
         if self._sealer and (failure := self._sealer.failure):
             raise self._told(LedgerError(failure.message, failure.advice))
+        if self._couriers and (overdue := await self._couriers.objection()):
+            raise self._told(overdue)
         if self.sync == "always":
             if self._flusher is None:
                 from governed.ledger.flusher import Flusher

@@ -10,7 +10,7 @@ import click
 
 from governed.errors import InputError
 from governed_cli.agents import STATE, check_state, state_option
-from governed_cli.ledgers import counted, folder_argument, signing_key, signing_key_option
+from governed_cli.ledgers import counted, folder_argument, open_ledger, signing_key, signing_key_option
 from governed_cli.output import INCOMPLETE, note, say
 
 
@@ -20,14 +20,13 @@ from governed_cli.output import INCOMPLETE, note, say
 @click.option("--other-key", "other_keys", metavar="FILE.pub", multiple=True, help="The key that signed until now.")
 def seal(folder: str, key: str | None, other_keys: tuple[str, ...]) -> None:
     """Sign a checkpoint now, and print it: after a crash, or to change keys."""
-    from governed.ledger import Ledger
     from governed.ledger.ledger import recorder_of
     from governed.ledger.segments import ledger_segments
 
     ledger_segments(Path(folder))
     if (key := signing_key(key)) is None:
         raise InputError("sealing needs a key", "Pass --key FILE. `governed keygen FILE` makes one.")
-    ledger = Ledger(folder, key=key, other_keys=other_keys, on_checkpoint=lambda text: say(text, nl=False))
+    ledger = open_ledger(folder, key=key, other_keys=other_keys, on_checkpoint=lambda text: say(text, nl=False))
     recorder_of(ledger).seal()
 
 
@@ -42,11 +41,10 @@ def prune(folder: str, before: str, archive: str | None, discard: bool, key: str
     from datetime import datetime
 
     from governed.audit.queries import parse_time
-    from governed.ledger import Ledger
 
     if bool(archive) == discard:
         raise InputError("say where the old entries go", "Pass either --archive DIR or --discard.")
-    ledger = Ledger(folder, key=signing_key(key))
+    ledger = open_ledger(folder, key=signing_key(key))
     if removed := ledger.prune(datetime.fromisoformat(parse_time(before)), archive=archive or None):
         done = f"Moved to {archive}" if archive else "Removed"
         say(f"{done}: {counted(len(removed), 'entry', 'entries')}, seq {removed[0]} to {removed[-1]}.")
@@ -70,7 +68,7 @@ def erase(
     """
     import asyncio
 
-    from governed.ledger import Ledger, retention
+    from governed.ledger import retention
     from governed.ledger.ledger import recorder_of
     from governed.policy.principal import owner_key
     from governed.runtime.state.choosing import open_store
@@ -88,7 +86,7 @@ def erase(
         finally:
             await store.aclose()
 
-    ledger = Ledger(folder, key=signing_key(key))
+    ledger = open_ledger(folder, key=signing_key(key))
     erased = retention.erase(
         recorder_of(ledger), runs, principal or None, lambda roots: asyncio.run(erase_state(roots)), tenant
     )
