@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import atexit
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from governed import events
 from governed.agent import Agent, Result
+from governed.agent.definition import compiled
+from governed.errors import suggest
 from governed.guard import Outcome
 from governed.guard.validation import parse_arguments
 from governed.ledger import Ledger
 from governed.models import ScriptedModel, ToolCall
 from governed.runtime.approvals.run_approvals import Approver
 from governed.runtime.runtime import RunOptions, Runtime
+from governed.tools.built_in import BUILT_IN
 from governed.tools.signature import InvalidArguments
 
 __all__ = ["ScriptedModel", "ToolCall", "Trial", "trial"]
@@ -26,17 +32,25 @@ class Trial:
 
     result: Result[Any]
     calls: Sequence[tuple[ToolCall, str, Outcome | None]]  # each with its verdict, and its outcome unless it waits
+    tools: Collection[str] | None = None  # the agent's and its children's
 
     def assert_allowed(self, tool: str, /, **arguments: Any) -> None:
         self._assert("allow", tool, arguments)
 
     def assert_denied(self, tool: str, /, **arguments: Any) -> None:
+        """By a rule or an interceptor. One that broke down denies too, and fails this."""
         self._assert("deny", tool, arguments)
+        for call, _, outcome in self.calls:
+            if call.name == tool and _has(call, arguments) and outcome and (outcome.error or outcome.rule == "error"):
+                raise AssertionError(f"{tool} was denied by a breakdown, which the log shows.{self._story()}")
 
     def assert_waiting(self, tool: str, /, **arguments: Any) -> None:
         self._assert("ask", tool, arguments)
 
     def assert_not_called(self, tool: str, /, **arguments: Any) -> None:
+        is_known = self.tools is None or tool in self.tools or tool in BUILT_IN
+        if not is_known and not self._verdicts(tool, {}):
+            raise AssertionError(f"The agent has no tool {tool}. {suggest(tool, self.tools or ())}")
         if self._verdicts(tool, arguments):
             raise AssertionError(f"{tool} {arguments} was called.{self._story()}")
 
@@ -60,11 +74,12 @@ class Trial:
 def trial(
     agent: Agent[Any, Any], input: Any, *, approver: Approver | None = None, **options: Unpack[RunOptions]
 ) -> Trial:
-    """Its tools really run, in `workspace`. The ledger and the state are thrown away."""
+    """Its tools really run, in `workspace`. The ledger is thrown away. A `thread` lasts until the test ends."""
     seen: list[events.Event] = []
     with TemporaryDirectory() as folder:
         ledger = Ledger(f"{folder}/ledger", sync="os")
-        with Runtime(ledger=ledger, state=f"{folder}/state", approver=approver, listeners=[seen.append]) as runtime:
+        state = _state_of(os.environ.get("PYTEST_CURRENT_TEST")).name if options.get("thread") else f"{folder}/state"
+        with Runtime(ledger=ledger, state=state, approver=approver, listeners=[seen.append]) as runtime:
             result = runtime.run_sync(agent, input, **options)
     ended = [each.outcome for each in seen if isinstance(each, events.ToolDenied | events.ToolFinished)]
     outcomes = {outcome.call_id: outcome for outcome in ended}
@@ -75,7 +90,16 @@ def trial(
     return Trial(
         result,
         [(each.call, verdicts.get(each.call_id, "unfinished"), outcomes.get(each.call_id)) for each in requested],
+        {name for each in compiled(agent).walk() for name in each.tools},
     )
+
+
+@lru_cache(maxsize=1)
+def _state_of(test: str | None) -> TemporaryDirectory[str]:
+    """Outside pytest, it lasts as long as the process."""
+    folder = TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def _has(call: ToolCall, wanted: Mapping[str, Any]) -> bool:

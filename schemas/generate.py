@@ -118,6 +118,7 @@ TOOL_RULE = record(
     max_calls=COUNT,
     arguments=told("Nested fields are dotted.", named(many(ref("constraint")))),
     record=told("Arguments that the ledger keeps in clear.", TEXTS),
+    subjects=told("Whom a call is about, such as args.customer, for erasure.", TEXTS),
 )
 FLOW = record(
     ["after", "then"],
@@ -153,6 +154,7 @@ SECTIONS = {
     "flows": told("What a run may no longer do once it has a label.", many(ref("flow"))),
     "lookups": told("Tools that the guard may call for itself. Each is a function in conditions.", named(LOOKUP)),
     "limits": told("Counted across runs, threads, processes and replicas.", named(LIMIT)),
+    "tool_errors": told("The model gets only the class of a tool's exception.", choice("hidden")),
 }
 POLICY = {**HEAD, **SECTIONS, "examples": told("Calls for `governed policy test`.", many(ref("example")))}
 RULE_PARTS = {"constraint": CONSTRAINT, "flow": FLOW}

@@ -43,8 +43,9 @@ SAMPLES = {
         network: {allow: h.test}
         tools:
           "*": {approval: required, arguments: {"p*": [{is: read_path}, {one_of: [a, 1], otherwise: ask}]}}
-          "w*": {approval: required, approvers: {count: 1}}
+          "w*": {subjects: [args.path], approval: required, approvers: {count: 1}}
           "r*": {let: {who: principal.id}, lock: {who: who}, require: ["who != ''", {that: "true", otherwise: ask}]}
+        tool_errors: hidden
         lookups: {note: {tool: read_file, parameters: path}}
         limits: {reads: {tools: read_file, per: principal.id, within: 24h, max_calls: 5}}
         approvals: {by: {role: manager}, expires: 72h, keys: [{key: KEY}]}

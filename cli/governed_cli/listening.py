@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from governed import Agent, Runtime
     from governed.integrations.web.access import Access
 
-_DRAIN_SECONDS = 5
+DRAIN_SECONDS = 25  # Kubernetes allows 30
+_STDIO_DRAIN_SECONDS = 5
 
 
 def serving_options(command: Command) -> Command:
@@ -34,6 +35,17 @@ def serving_options(command: Command) -> Command:
     for option in (
         storage_options,
         workspace_option,
+        click.option(
+            "--drain",
+            metavar="SECONDS",
+            type=click.FloatRange(0),
+            default=DRAIN_SECONDS,
+            show_default=True,
+            help="How long runs may take after SIGTERM. The rest can be resumed.",
+        ),
+        click.option("--tls-client-ca", metavar="FILE", help="Take only clients with a certificate from this issuer."),
+        click.option("--tls-key", metavar="FILE", help="The certificate's private key."),
+        click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain."),
         click.option("--per-minute", type=click.IntRange(1), help="Requests for each principal. Default: 600."),
         click.option("--allow-origin", multiple=True, metavar="URL", help="Another site whose pages may call."),
         click.option("--allow-host", multiple=True, metavar="NAME", help="A name that clients use for this server."),
@@ -66,6 +78,10 @@ class Listening:
     def __init__(self, options: dict[str, Any]) -> None:
         self._host, self._port, self._file = (options.pop(name) for name in ("host", "port", "principals"))
         self._oidc = oidc_from(options)
+        self._drain = options.pop("drain")
+        self._tls = [options.pop(name) for name in ("tls_cert", "tls_key", "tls_client_ca")]
+        if any(self._tls) and not all(self._tls[:2]):
+            raise click.UsageError("TLS needs both --tls-cert and --tls-key.")
         self._listener: tuple[socket.socket, str] | None = None
         self._limits = {"hosts": options.pop("allow_host"), "origins": options.pop("allow_origin")}
         if per_minute := options.pop("per_minute"):
@@ -78,7 +94,7 @@ class Listening:
         with needing("server", "Serving over HTTP"):
             from governed.integrations.web.hosting import listen
 
-        self._listener = self._listener or listen(self._host, self._port)
+        self._listener = self._listener or listen(self._host, self._port, "https" if any(self._tls) else "http")
         return self._listener
 
     def serve(
@@ -88,15 +104,19 @@ class Listening:
         from governed.runtime.runtime import engine_of
 
         with needing("server", "Serving over HTTP"):
-            from governed.integrations.web.hosting import server_for
+            from governed.integrations.web.hosting import Tls, server_for
 
+        engine, tls = engine_of(runtime), Tls(*self._tls) if any(self._tls) else None
+        if tls:
+            engine.workspaces.protect(tls.key)
         if self._file:
             tokens = read_principals(self._file)
-            engine_of(runtime).workspaces.protect(self._file)
+            engine.workspaces.protect(self._file)
         else:
             made = [] if self._oidc else trial_principals(agent)
             tokens = {secrets.token_hex(24): principal for principal in made}
-        server = server_for(create(Access(tokens=tokens, oidc=self._oidc, **self._limits)))
+        app = create(Access(tokens=tokens, oidc=self._oidc, **self._limits))
+        server = server_for(app, tls, lambda: engine.drain(self._drain, suspend=True))
         listener, url = self._listen()
         for token, principal in () if self._file else tokens.items():
             note(f"Token of {principal.id}: {token}")
@@ -115,7 +135,7 @@ def until_stopped(runtime: Runtime, work: Callable[[], Awaitable[None]]) -> None
             with suppress(asyncio.CancelledError):
                 await task
         finally:
-            await runtime.aclose(_DRAIN_SECONDS)
+            await runtime.aclose(_STDIO_DRAIN_SECONDS)
 
     if not click.get_current_context().find_root().params["debug"]:
         logging.basicConfig(handlers=[_OneLine()])
@@ -127,3 +147,6 @@ class _OneLine(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         note(f"{record.levelname.lower()}: {inert(record.getMessage()[:1000])}")
+        if record.name == "governed" and record.exc_info:  # of the application's own code
+            for line in logging.Formatter().formatException(record.exc_info).splitlines():
+                note(f"  {inert(line)}")

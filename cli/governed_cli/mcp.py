@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from governed import Agent, Principal, Runtime
     from governed.integrations.mcp.serving import AgentServer
 
+_OF_HTTP = ("host", "port", "principals", "tls_cert")
+
 
 @click.group()
 def mcp() -> None:
@@ -119,12 +121,14 @@ def _serve(
     from governed.integrations.mcp.serving import PATH, app_for, serve_stdio
 
     source = click.get_current_context().get_parameter_source
-    if principal if http else any(source(name) != ParameterSource.DEFAULT for name in ("host", "port", "principals")):
-        raise click.UsageError("--host, --port and --principals go with --http, and --principal without it.")
+    if principal if http else any(source(name) != ParameterSource.DEFAULT for name in _OF_HTTP):
+        raise click.UsageError(
+            "--host, --port, --principals and --tls-cert go with --http, and --principal without it."
+        )
     loaded, listening = load_agent(agent, profile), Listening(options)
     runtime = open_runtime(attended=False, **options)
     server = create(loaded, runtime, read_principal(principal))
     if http:
-        listening.serve(loaded, runtime, lambda access: app_for(server, access), PATH)
+        listening.serve(loaded, runtime, lambda access: app_for(server, access, runtime), PATH)
     else:
         until_stopped(runtime, lambda: serve_stdio(server))

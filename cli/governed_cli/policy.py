@@ -55,6 +55,7 @@ def explain(
 
     Exits 0 for allow, 3 for ask and 1 for deny. Interceptors aren't consulted, and no lookup is run.
     """
+    from governed.agent.definition import compiled
     from governed.formats import document
     from governed.policy.given import NOTHING_GIVEN, read_given
     from governed.runtime.dry_run.explain import explain_call
@@ -74,8 +75,10 @@ def explain(
         typed=typed,
         given=facts,
     )
+    not_run = [name for each in compiled(loaded).walk() for name, _ in each.interceptors.before_tool]
     if as_json:
         told = {
+            **({"interceptors_not_run": not_run} if not_run else {}),
             "verdict": decision.verdict,
             "rule": decision.rule,
             "reason": decision.reason,
@@ -84,6 +87,8 @@ def explain(
         print_json(told | {"labels": sorted(decision.labels)})
     else:
         say(f"{decision.verdict}  {decision.rule}", fg=COLOURS[decision.verdict], bold=True)
+        if not_run:
+            say(inert(f"Interceptors weren't run, and may still deny or change this call: {', '.join(not_run)}."))
         say(f"{decision.reason}\n{decision.advice}".strip())
         for other in decision.asks[1:]:
             say(f"Also {other.rule}: {other.reason}")
@@ -102,7 +107,7 @@ def lint(agent: str, profile: str | None, workspace: str, ignore: tuple[str, ...
 
     Exits 1 if there is a finding.
     """
-    from governed.review.lint.risks import CHECKS, risks
+    from governed.review.lint.risks import CHECKS, risks, shows_tool_errors
 
     if unknown := set(ignore) - set(CHECKS):
         raise InputError(f"no check is named `{inert(min(unknown))}`", f"The checks are {', '.join(CHECKS)}.")
@@ -110,12 +115,15 @@ def lint(agent: str, profile: str | None, workspace: str, ignore: tuple[str, ...
     def is_folder(grant: str) -> bool:
         return os.path.isdir(os.path.join(workspace, os.path.expanduser(grant)))
 
-    found = [risk for risk in risks(load_agent(agent, profile).manifest(), is_folder) if risk.check not in ignore]
+    manifest = load_agent(agent, profile).manifest()
+    found = [risk for risk in risks(manifest, is_folder) if risk.check not in ignore]
     if as_json:
         print_json([asdict(risk) for risk in found])
     else:
         for risk in found:
             say(inert(f"{risk.place or agent}: {risk.check}: {risk.where}: {risk.message}"))
+        if shows_tool_errors(manifest):
+            say("Suggestion: add `tool_errors: hidden` to the policy, since an exception's text may hold a secret.")
         say(f"Findings: {len(found)}.")
     sys.exit(FINDING if found else FINE)
 

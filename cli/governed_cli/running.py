@@ -15,7 +15,7 @@ import click
 from click.core import ParameterSource
 
 from governed.agent.definition import compiled
-from governed.errors import GovernedError
+from governed.errors import GovernedError, ModelError
 from governed.formats.text import inert
 from governed.models.messages import usage_to_data
 from governed_cli.agents import Command, json_option, state_option
@@ -35,6 +35,9 @@ notify_option = click.option(
     envvar="GOVERNED_NOTIFY",
     help="A webhook, or slack:URL, to tell of waiting calls, expiries and a failing ledger.",
 )
+shadow_option = click.option(
+    "--shadow", metavar="FILE", multiple=True, help="Also record what this manifest would decide."
+)
 
 
 def runtime_options(command: Command) -> Command:
@@ -49,6 +52,7 @@ def storage_options(command: Command) -> Command:
         notify_option,
         click.option("--carry-over", is_flag=True, help="Let paused runs go on under the current manifest."),
         click.option("--keep-journal", is_flag=True, help="Keep the finished run's journal, for `replay`."),
+        shadow_option,
         click.option("--manifest", metavar="FILE", help="Refuse to run under any other hash."),
         state_option,
         click.option("--payload-key", metavar="FILE", help="Keep arguments and results, encrypted with this key."),
@@ -73,6 +77,7 @@ def open_runtime(
     carry_over: bool = False,
     notify: Sequence[str] = (),
     public_url: str | None = None,
+    shadow: Sequence[str] = (),
 ) -> Runtime:
     from governed import Runtime
     from governed.runtime.approvals.terminal import ask_on_terminal
@@ -87,11 +92,15 @@ def open_runtime(
         carry_over=carry_over,
         notify=notify,
         public_url=public_url,
+        shadow=shadow,
     )
 
 
 def watch(runtime: Runtime, agent: Agent[Any, Any], start: Callable[[], Awaitable[Result[Any]]], as_json: bool) -> None:
     """Run to the end, print the result, and exit."""
+    from governed.runtime.runtime import engine_of
+
+    engine_of(runtime).controls.check_shadows([agent.name])
     progress = _Progress(stream_text=not as_json and sys.stderr.isatty())
     runtime.listen(progress)
 
@@ -129,15 +138,19 @@ def _explain_end(result: Result[Any]) -> int:
         note(f"Run {result.run_id} is paused. {result.reason}", fg="yellow")
         for request in result.approvals:
             note(f"  {_how_to_approve(request)}")
-        agent = shlex.quote(click.get_current_context().params["agent"])
-        repeated = _as_given(
-            "profile", "state", "ledger", "key", "payload_key", "manifest", "keep_journal", "carry_over"
-        )
-        note(f"  governed resume {agent} {result.run_id}{repeated}")
+        note(f"  {_resume_command(result)}")
         return INCOMPLETE
     advice = result.error.advice if isinstance(result.error, GovernedError) else ""
     complain(f"the run {'failed' if result.error else 'was stopped'}: {result.reason}", advice)
+    if isinstance(result.error, ModelError):
+        note(f"To try again from there: {_resume_command(result)}")
     return FINDING
+
+
+def _resume_command(result: Result[Any]) -> str:
+    agent = shlex.quote(click.get_current_context().params["agent"])
+    repeated = _as_given("profile", "state", "ledger", "key", "payload_key", "manifest", "keep_journal", "carry_over")
+    return f"governed resume {agent} {result.run_id}{repeated}"
 
 
 def _how_to_approve(request: ApprovalRequest) -> str:

@@ -19,6 +19,7 @@ COMMANDS = [
     "completion",
     "demo",
     "doctor",
+    "halt",
     "init",
     "keygen",
     "manifest",
@@ -30,6 +31,7 @@ COMMANDS = [
     "resume",
     "run",
     "serve",
+    "unhalt",
     "witness",
     "worker",
 ]

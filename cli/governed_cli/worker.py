@@ -13,7 +13,7 @@ import click
 from governed_cli.agents import load_agent, state_option, workspace_option
 from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option
 from governed_cli.output import note
-from governed_cli.running import notify_option
+from governed_cli.running import notify_option, shadow_option
 
 
 @click.command()
@@ -26,6 +26,7 @@ from governed_cli.running import notify_option
 @signing_key_option
 @click.option("--payload-key", metavar="FILE", help="Keep arguments and results, encrypted with this key.")
 @click.option("--manifest", "manifests", metavar="FILE", multiple=True, help="Refuse to start with any other hash.")
+@shadow_option
 @workspace_option
 @click.option("--deps", metavar="MODULE:ATTRIBUTE", help="What tools get as ctx.deps.")
 @click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Runs at once.")
@@ -43,6 +44,7 @@ def worker(
     key: str | None,
     payload_key: str | None,
     manifests: tuple[str, ...],
+    shadow: tuple[str, ...],
     workspace: str,
     deps: str | None,
     concurrency: int,
@@ -58,6 +60,7 @@ def worker(
     from governed import Runtime
     from governed.agent.loading.importing import import_object
     from governed.integrations.cluster import Worker
+    from governed.runtime.runtime import engine_of
 
     loaded = [load_agent(each, profile) for each in agents]
     runtime = Runtime(
@@ -69,7 +72,9 @@ def worker(
         keep_journals=keep_journal,
         notify=notify,
         public_url=public_url,
+        shadow=shadow,
     )
+    engine_of(runtime).controls.check_shadows([each.name for each in loaded])
     services = import_object(deps, Path.cwd()) if deps else None
     working = Worker(runtime, loaded, temporal=temporal, name=name, deps=services, batch=batch)
 

@@ -150,6 +150,11 @@ class CompiledAgent(AgentDefinition):
         return any(layer.has_business_rules for each in self.walk() for layer in each.rulebook.all_layers())
 
     @cached_property
+    def names_subjects(self) -> bool:
+        layers = (layer for each in self.walk() for layer in each.rulebook.all_layers())
+        return any(rule.subjects for layer in layers for rule in layer.data.tools.values())
+
+    @cached_property
     def path_variables(self) -> frozenset[str]:
         """The attributes of the principal that a grant names, here or beneath."""
         books = [each.rulebook for each in self.walk()]

@@ -10,18 +10,18 @@ from typing_extensions import TypeVar
 
 from governed.errors import GovernedError
 from governed.guard.approvals import ApprovalRequest
-from governed.guard.signals import Fail, Halt
+from governed.guard.signals import EndRun, Fail
 from governed.models.messages import Usage
 
 Out = TypeVar("Out", default=str, covariant=True)
 Status = Literal["completed", "terminated", "paused", "failed", "cancelled"]
 
 
-class Pause(Halt):
+class Pause(EndRun):
     """A call waits for a person."""
 
 
-class Stop(Halt):
+class Stop(EndRun):
     """A budget is spent, or an interceptor said no. Its one argument is the reason."""
 
 

@@ -24,6 +24,8 @@ from governed.ledger.records import (
     ApprovalAsked,
     ApprovalDecided,
     ApprovalMoved,
+    HaltLifted,
+    HaltSet,
     LedgerAdopted,
     LedgerCreated,
     LedgerKeyed,
@@ -35,6 +37,7 @@ from governed.ledger.records import (
     ModelCalled,
     PayloadErased,
     Record,
+    RunAbout,
     RunFinished,
     RunHandoff,
     RunIntercepted,
@@ -45,6 +48,7 @@ from governed.ledger.records import (
     ToolDecided,
     ToolEnded,
     ToolLate,
+    ToolShadowed,
     UnknownType,
     WorkerSeen,
     WorkerStarted,
@@ -59,6 +63,7 @@ _MOST_FINDINGS = 10_000
 # The audit takes nothing from these. Any other type needs a case in `Auditor._check`, or is a finding.
 _UNCHECKED_RECORDS: tuple[type[Record], ...] = (
     *(RunIntercepted, RunPlanned, RunHandoff, PayloadErased, WorkerStarted),
+    *(RunAbout, ToolShadowed, HaltSet, HaltLifted),
     *(LedgerCreated, LedgerKeyed, LedgerAdopted, LedgerRecovered, LedgerPruned),
 )
 _UNCHECKED = tuple(map(type_of, _UNCHECKED_RECORDS))

@@ -75,7 +75,8 @@ class BusinessAudit:
             self._allowed[key] = record.tool
         elif record.hop is None:
             self._looked_up.setdefault(record.call, []).append(LookupRecord(record.tool, record.number))
-        rules, facts = _lookup_rules(record.tool, run), CallFacts.from_record(record.facts, run.workspace)
+        rules = _shadow_rules(record.tool, run) if record.shadow else _lookup_rules(record.tool, run)
+        facts = CallFacts.from_record(record.facts, run.workspace)
         decision = decide_connection(rules, facts) if record.hop and rules.sandbox else decide(rules, facts)
         if record.verdict != "deny" and decision.verdict != record.verdict:
             raise Fault("verdict", f"a lookup with {record.tool} was allowed, and the manifest says: {decision.reason}")
@@ -131,6 +132,13 @@ def check_judgement(record: ToolDecided, rules: Rules, judgement: Judgement) -> 
             raise Fault("facts", f"{rules.tool} was allowed without taking its share of {share.limit}")
     if any(count.at is None or count.at < recorded.now for count in recorded.counts):
         raise Fault("facts", f"{rules.tool} took a share before it was decided")
+
+
+def _shadow_rules(tool: str, run: RecordedRun) -> Rules:
+    spec = run.rulebook.spec.tools.get(tool)
+    if spec is None or not spec.idempotent:
+        raise Fault("verdict", f"a shadow looked up with {tool!r:.80}, which is no idempotent tool of the manifest")
+    return run.rulebook.lookup_rules(tool, run.inherited)
 
 
 def _lookup_rules(tool: str, run: RecordedRun) -> Rules:

@@ -27,7 +27,7 @@ from governed.policy.rules import Rules
 _ZERO = Decimal(0)
 _POLICY_STAGE = 4  # the first that can give another verdict than a denial
 # The guard's own denials, which don't come from `decide`.
-_OWN_RULES = ("budget.", "limits.LEDGER_LINE_BYTES", "error", "unavailable")
+_OWN_RULES = ("budget.", "halts.", "limits.LEDGER_LINE_BYTES", "error", "unavailable")
 
 
 def check_decision(

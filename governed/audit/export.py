@@ -19,6 +19,7 @@ from governed.ledger.records import (
     ApprovalAsked,
     ApprovalDecided,
     ApprovalMoved,
+    HaltSet,
     ModelCalled,
     Record,
     RunFinished,
@@ -26,6 +27,7 @@ from governed.ledger.records import (
     ToolDecided,
     ToolEnded,
     ToolLate,
+    ToolShadowed,
 )
 
 COLUMNS = (
@@ -99,6 +101,12 @@ def _summary(record: Record | None) -> str:
             return _decision_summary(record)
         case ToolEnded():
             return f"{record.call} {record.status} {record.error or ''}".strip()
+        case ToolShadowed():
+            would = f"{record.would} under {record.shadow[:19]} ({record.rule}): {record.reason}"
+            return f"{record.call} {record.tool}: {record.enforced}, and would be {would}"
+        case HaltSet():
+            calls = ", ".join(f"{key} {value}" for key, value in record.matches.items()) or "every call"
+            return f"{record.halt} by {record.by}, of {calls}: {record.reason}"
         case ToolLate():
             return f"{record.call} {record.status}"
         case ApprovalDecided():

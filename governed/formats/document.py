@@ -43,8 +43,9 @@ class _Composer:
     def __init__(self, events: Iterator[Any], name: str) -> None:
         self._events = events
         self._name = name
-        self._anchors: dict[str, tuple[DocumentNode, int, int]] = {}
+        self._anchors: dict[str, tuple[DocumentNode, int, int, int]] = {}
         self._size = 0
+        self._characters = 0
         self._deepest = 0
 
     def document(self) -> DocumentNode:
@@ -61,15 +62,20 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise place.error(f"no anchor is named {event.anchor}", _QUOTE_IT.format(f"*{event.anchor}"))
-            node, size, height = self._anchors[str(event.anchor)]
+            node, size, height, characters = self._anchors[str(event.anchor)]
+            self._characters += characters
+            if self._characters > limits.DOCUMENT_BYTES:
+                raise place.error(f"the text, with each alias written out, {limits.over('DOCUMENT_BYTES')}")
             self._count(size, depth + height, place)
             return replace(node)
         if event.tag not in _TAGS:
             advice = "Quote text that starts with `!`. To take something out of a grant, list it under `deny`."
             raise place.error(f"the tag {inert(event.tag)} isn't supported", advice)
         before, deepest, self._deepest = self._size, self._deepest, depth
+        characters_before = self._characters
         self._count(1, depth, place)
         if isinstance(event, yaml.ScalarEvent):
+            self._characters += len(event.value)
             plain = not event.style and event.tag != "tag:yaml.org,2002:str"
             node = DocumentNode(None if plain and event.value in _NULLS else event.value, place, plain)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -77,7 +83,8 @@ class _Composer:
         else:
             node = DocumentNode(self._mapping(depth), place)
         if event.anchor:
-            self._anchors[event.anchor] = node, self._size - before, self._deepest - depth
+            characters = self._characters - characters_before
+            self._anchors[event.anchor] = node, self._size - before, self._deepest - depth, characters
         self._deepest = max(self._deepest, deepest)
         return node
 

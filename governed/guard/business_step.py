@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -14,11 +14,11 @@ from governed.policy.shape import Shape
 from governed.policy.value_search import by_names
 from governed.tools.context import Host
 
+Assess = Callable[[BusinessFacts], Awaitable[Assessment]]  # which waits, if at all, before it decides
+
 
 class BusinessStep(Protocol):
-    async def assess(
-        self, scope: RunScope, host: Host, call: PendingCall, assess: Callable[[BusinessFacts], Assessment]
-    ) -> Assessment:
+    async def assess(self, scope: RunScope, host: Host, call: PendingCall, assess: Assess) -> Assessment:
         """Step 4, again with each fact that it lacks. The call then holds its locks and shares until `release`."""
 
     def starting(self, call: DecidedCall) -> Mapping[str, Mapping[Any, Any]]:

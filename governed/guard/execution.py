@@ -10,6 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from governed.errors import LedgerError, StateError, ToolError
+from governed.guard.breakdowns import log_breakdown
+from governed.guard.leaving import until_expiry
 from governed.guard.outcome import ToolResult, failed, outcome_of, returned
 from governed.guard.recording import Evidence, record_decision, record_outcome
 from governed.guard.scope import RunScope
@@ -53,6 +55,7 @@ class Execution:
         token = on_late.set(self._record_late)
         try:
             result, has_ended = await self._execute(host, timer)
+            await self._scope.shared.recorder.writable()
         except Fail as signal:
             result = failed("error", f"Error: {signal.error}", type(signal.error).__name__)
             raise
@@ -69,7 +72,7 @@ class Execution:
         context = self._scope.context(host, self.rules.skill, call.id, permit=self, looked_up=self._looked_up)
         try:
             async with timer:
-                output = await call.valid.executor.execute(context, call.arguments)
+                output = await until_expiry(call.valid.executor.execute(context, call.arguments), timer.expired)
             return _STOPPED if timer.expired() else returned("ok", output), True
         except (LedgerError, StateError):
             raise
@@ -84,9 +87,15 @@ class Execution:
             self.advice = error.advice if isinstance(error, NotStarted) else self.advice
             if timer.expired():
                 return replace(_STOPPED, error_class=name), not isinstance(error, TimeoutError)
-            told = str(error) if isinstance(error, ToolError) else f"{name}: {error}"
+            told = self._told_of(error)
             result = failed("not_run" if isinstance(error, NotStarted) else "error", f"Error: {told}", name)
             return replace(result, no_effect=isinstance(error, ToolError) and error.no_effect), True
+
+    def _told_of(self, error: BaseException) -> str:
+        if isinstance(error, ToolError):
+            return str(error)
+        log_breakdown(f"the call {self._call.id} to {self.rules.tool}", error)
+        return type(error).__name__ if self.rules.hides_errors else f"{type(error).__name__}: {error}"
 
     def _deadline(self) -> float | None:
         """The tool's own timeout or the end of `max_seconds`, whichever comes first."""

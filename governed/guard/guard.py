@@ -21,9 +21,11 @@ import msgspec
 
 from governed.errors import InputError, LedgerError
 from governed.guard.approval_step import ApprovalSource, is_enough, nobody_could_approve, question_for
+from governed.guard.brakes import Brake
+from governed.guard.breakdowns import log_breakdown
 from governed.guard.business_step import BusinessStep, in_turns, with_arguments
 from governed.guard.execution import Execution
-from governed.guard.interceptors import Deny, Interceptors, ProceedWith, Substitute, consult
+from governed.guard.interceptors import Breakdown, Deny, Interceptors, ProceedWith, Substitute, consult
 from governed.guard.outcome import Outcome, failed, outcome_of
 from governed.guard.recording import Evidence, record_decision, record_outcome
 from governed.guard.scope import RunScope
@@ -58,8 +60,10 @@ class RunGuard:
         approvals: ApprovalSource,
         observers: Sequence[CallObserver] = (),
         business: BusinessStep | None = None,
+        brakes: Sequence[Brake] = (),
     ) -> None:
         self.scope = scope
+        self._brakes = brakes
         self._business = business  # None in a tree that has no business rule
         self._executors = executors  # by skill, then by name
         self._interceptors = interceptors.before_tool
@@ -137,7 +141,7 @@ class RunGuard:
             valid = intercepted
 
         # 4 and 5.
-        if known or not rules.business:
+        if known:
             return self._conclude(valid, _POLICY, self._assess(valid, None, None, known))
         return await self._decide(host, valid, _POLICY)
 
@@ -161,6 +165,9 @@ class RunGuard:
                 shown = ToolCall(call.rules.tool, as_data(arguments), call.id)
                 context = self.scope.context(host, call.rules.skill, call.id)
                 match await consult(interceptor, context, shown):
+                    case Breakdown(reason, error_class):
+                        denial = Decision(DENY, f"interceptors.{interceptor.name}", reason)
+                        return self._deny(call, _INTERCEPTORS, denial, evidence=Evidence(error=error_class))
                     case Deny(reason):
                         name = interceptor.name
                         denial = Decision(DENY, f"interceptors.{name}", f"The interceptor {name} denied it.")
@@ -182,17 +189,25 @@ class RunGuard:
         granted: Sequence[Need] | None = None,
     ) -> DecidedCall | FinishedCall:
         """Steps 4 and 5. Nothing is awaited between the last reading of the tally and adding to it."""
-        call, assess = valid.pending, partial(self._assess, valid, approved_digest, granted)
-        if not (call.rules.business and self._business):
-            return self._conclude(valid, stage, assess(None))
-        assessment = await self._business.assess(self.scope, host, call, assess)
+        call, assess = valid.pending, partial(self._assess_now, valid, approved_digest, granted)
+        business = self._business if call.rules.business else None
+        assessment = await (business.assess(self.scope, host, call, assess) if business else assess(None))
         decided = self._conclude(valid, stage, assessment)
-        if not (isinstance(decided, DecidedCall) and decided.decision.verdict is ALLOW):
-            await self._business.release(call.id)  # nothing is held while a person is asked
+        if business and not (isinstance(decided, DecidedCall) and decided.decision.verdict is ALLOW):
+            await business.release(call.id)  # nothing is held while a person is asked
         if assessment.facts:
             for observer in self._observers:
-                await observer.checked(call.id, assessment.facts)
+                await observer.decided(host, valid, assessment)
         return decided
+
+    async def _assess_now(
+        self, valid: ValidCall, approved_digest: str | None, granted: Sequence[Need] | None, known: BusinessFacts | None
+    ) -> Assessment:
+        await self.scope.shared.recorder.writable()
+        for brake in self._brakes:
+            if objection := await brake.objection(self.scope, valid.pending):
+                return Assessment(objection)
+        return self._assess(valid, approved_digest, granted, known)
 
     def _assess(
         self, valid: ValidCall, approved_digest: str | None, granted: Sequence[Need] | None, known: BusinessFacts | None
@@ -216,6 +231,7 @@ class RunGuard:
         except InvalidArguments as error:
             return Assessment(invalid(error))
         except Exception as error:
+            log_breakdown(f"checking the call {call.id}", error)
             return Assessment(Decision(DENY, "error", f"The call couldn't be checked: {type(error).__name__}."))
 
     def _conclude(self, valid: ValidCall, stage: int, found: Assessment) -> DecidedCall | FinishedCall:
@@ -246,10 +262,14 @@ class RunGuard:
         bound = f"{manifest or self.scope.rulebook.hash} {call.rules.tool} ".encode() + serialised(arguments)
         return salted(self.scope.shared.salt, bound)
 
-    def _deny(self, call: PendingCall, stage: int, denial: Decision, told: str = "") -> FinishedCall:
+    def _deny(
+        self, call: PendingCall, stage: int, denial: Decision, told: str = "", evidence: Evidence = _NO_EVIDENCE
+    ) -> FinishedCall:
         """`told` is a fuller reason for the caller, which may quote the call and so stays out of the ledger."""
-        denial, seq = record_decision(self.scope, call, stage, denial, _NO_EVIDENCE)
-        return FinishedCall(_denial(call, msgspec.structs.replace(denial, reason=told or denial.reason), seq))
+        denial, seq = record_decision(self.scope, call, stage, denial, evidence)
+        outcome = _denial(call, msgspec.structs.replace(denial, reason=told or denial.reason), seq)
+        outcome.error = evidence.error
+        return FinishedCall(outcome)
 
     def _deny_invalid(self, call: PendingCall, stage: int, error: InvalidArguments) -> FinishedCall:
         return self._deny(call, stage, invalid(error.summary), told=invalid(error).reason)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from governed.errors import BuildError
+from governed.guard.breakdowns import log_breakdown
 from governed.models.messages import ToolCall
 from governed.tools.context import Context
-from governed.tools.threads import settled
+from governed.tools.threads import in_thread, is_async, settled
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +44,15 @@ Action = Proceed | ProceedWith | Deny | Substitute
 Answer = Action | Awaitable[Action | None] | None
 
 
+@dataclass(frozen=True, slots=True)
+class Breakdown(Deny):
+    """It broke down, which denies."""
+
+    error_class: str
+
+
 class Interceptor:
-    """Override any of these, sync or async. A plain function serves as `before_tool`. One that raises denies."""
+    """Override any of these, async, or sync to run on a thread. A function serves as `before_tool`. Raising denies."""
 
     def before_skill(self, ctx: Context, input: Any) -> Answer:
         return None
@@ -104,11 +113,13 @@ def name_of(code: object) -> str:
 async def consult(callback: Callback, context: Context, subject: Any) -> Action:
     name, function = callback
     try:
-        action = await settled(function(context, subject))
+        call = partial(function, context, subject)
+        action = await settled(call() if is_async(function) else await in_thread(call))
     except Exception as error:
-        return Deny(f"The interceptor {name} failed: {type(error).__name__}: {error}")
+        log_breakdown(f"in run {context.run_id}, the interceptor {name}", error)
+        return Breakdown(f"The interceptor {name} failed.", type(error).__name__)
     if action is None or action is Proceed:
         return Proceed()
     if not isinstance(action, Action):
-        return Deny(f"The interceptor {name} returned {type(action).__name__}, which is no action.")
+        return Breakdown(f"The interceptor {name} returned {type(action).__name__}, which is no action.", "TypeError")
     return action

@@ -29,6 +29,7 @@ class Outcome:
     advice: str = ""  # for the developer: which rule, in which file, and what to add
     seq: int = 0  # of the decision's entry in the ledger
     request: ApprovalRequest | None = None  # what waits for an answer, when the verdict is `ask`
+    error: str | None = None  # the class of what the tool or an interceptor raised
 
     @property
     def ok(self) -> bool:
@@ -60,9 +61,8 @@ def failed(status: Status, text: str, error_class: str | None = None) -> ToolRes
 
 def outcome_of(call_id: str, tool: str, decision: Decision, seq: int, result: ToolResult) -> Outcome:
     verdict, rule, reason = decision.verdict, decision.rule, decision.reason
-    return Outcome(
-        call_id, tool, verdict, rule, reason, result.status, result.output, result.text, decision.advice, seq
-    )
+    ended = result.status, result.output, result.text
+    return Outcome(call_id, tool, verdict, rule, reason, *ended, decision.advice, seq, None, result.error_class)
 
 
 def text_with_request(outcome: Outcome) -> str:

@@ -30,6 +30,7 @@ class Evidence(Struct, frozen=True):
     digest: str = ""
     hop: int | None = None  # numbers a redirect, or a connection of the call's process
     business: BusinessRecord | None = None
+    error: str | None = None  # the class of the breakdown that denies it
 
 
 def record_decision(
@@ -55,6 +56,7 @@ def record_decision(
         arguments_digest=evidence.digest or None,
         labels=sorted(decision.labels) or None,
         hop=evidence.hop,
+        error=evidence.error,
         payload_digest=payload_digest,
     )
     try:

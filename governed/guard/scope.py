@@ -58,6 +58,7 @@ class RunScope:
     proxy: str | None = None
     parent: Parent | None = None
     inherited: tuple[Layer, ...] = ()  # the layers of the runs above
+    above: RunScope | None = None  # the parent's
     held: dict[object, Held] = field(default_factory=dict)  # until the run ends or pauses
 
     def rules(self, skill: str, tool: str) -> Rules:

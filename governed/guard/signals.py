@@ -5,11 +5,11 @@ from __future__ import annotations
 from governed.errors import ToolError
 
 
-class Halt(BaseException):
+class EndRun(BaseException):
     """Ends the run from inside a tool, as a child's pause must. `except Exception` in the tool doesn't catch it."""
 
 
-class Fail(Halt):
+class Fail(EndRun):
     """A child failed, and its parent fails with it."""
 
     def __init__(self, error: Exception) -> None:

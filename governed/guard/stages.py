@@ -16,6 +16,7 @@ from governed.policy.business.business_facts import BusinessRecord
 from governed.policy.decide import Decision
 from governed.policy.facts import CallFacts
 from governed.policy.rules import Rules
+from governed.tools.context import Host
 from governed.tools.executor import Executor
 
 
@@ -90,8 +91,8 @@ class CallObserver:
     def requested(self, call: PendingCall) -> None:
         """Before anything is checked."""
 
-    async def checked(self, call: str, facts: CallFacts) -> None:
-        """After each decision by business rules, with the facts that were fetched for it."""
+    async def decided(self, host: Host, call: ValidCall, found: Assessment) -> None:
+        """After each decision of the policy, with the facts that it rests on."""
 
     async def asking(self, call: DecidedCall) -> None:
         """Before an answer is looked for."""

@@ -21,6 +21,14 @@ class FolderLock:
         self._take()
         return os.lseek(self._descriptor, 0, os.SEEK_END)
 
+    def is_free(self) -> bool:
+        try:
+            _lock(self._descriptor, _TRY)
+        except (BlockingIOError, PermissionError):
+            return False
+        self.release()
+        return True
+
     def count_segment(self) -> int:
         count = os.lseek(self._descriptor, 0, os.SEEK_END) + 1
         os.ftruncate(self._descriptor, count)
@@ -41,7 +49,7 @@ class FolderLock:
 if sys.platform == "win32":
     import msvcrt
 
-    _TAKE, _RELEASE = msvcrt.LK_LOCK, msvcrt.LK_UNLCK
+    _TAKE, _TRY, _RELEASE = msvcrt.LK_LOCK, msvcrt.LK_NBLCK, msvcrt.LK_UNLCK
 
     def _lock(descriptor: int, operation: int) -> None:
         os.lseek(descriptor, 1 << 30, os.SEEK_SET)
@@ -49,4 +57,4 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    _lock, _TAKE, _RELEASE = fcntl.flock, fcntl.LOCK_EX, fcntl.LOCK_UN
+    _lock, _TAKE, _TRY, _RELEASE = fcntl.flock, fcntl.LOCK_EX, fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_UN

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +13,7 @@ from governed.errors import LedgerError
 from governed.formats.durable_files import replace_file
 from governed.ledger import writer
 from governed.ledger.checkpoints import Keys, LedgerStart, PathName, signer_of, verifier_keys
+from governed.ledger.folder_lock import FolderLock
 from governed.ledger.records import Record
 from governed.ledger.segments import manifest_path
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from governed.ledger.vouching.couriers import Couriers
 
 SEGMENT_BYTES = 64 << 20
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0002, 0.02
 
 
 class Recorder:
@@ -112,6 +115,35 @@ class Recorder:
                 raise
             except OSError as error:
                 raise self._unwritable(error) from error
+
+    async def writable(self) -> None:
+        """Wait, without stalling the event loop, while another process has the ledger. `write` would block."""
+        pause = _FIRST_PAUSE_SECONDS
+        while not self._is_free():
+            import asyncio
+
+            await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
+
+    def check(self) -> None:
+        """Raises `LedgerError` if an entry couldn't be written now. It blocks."""
+        with self._mutex:
+            if failure := self._stopped or (self._sealer and self._sealer.failure):
+                raise LedgerError(failure.message, failure.advice)
+            try:
+                self._writer = self._writer or self._open()
+                self._writer.check()
+            except OSError as error:
+                raise self._unwritable(error) from error
+
+    def _is_free(self) -> bool:
+        with self._mutex:
+            if self._writer and self._writer.pid == os.getpid():
+                return self._writer.is_free()
+        try:
+            with closing(FolderLock(self.folder)) as lock:
+                return lock.is_free()
+        except OSError:  # writing will say why, or make the folder
+            return True
 
     def _open(self) -> writer.Writer:
         self._flusher = None

@@ -6,16 +6,12 @@ added needs a default, or the entries that released versions wrote would no long
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct, field
 
-from governed.errors import LedgerError
-from governed.ledger import entry
-from governed.ledger.segments import lines, segments
 from governed.policy.approvers import Need
 from governed.policy.facts import FactsRecord
 from governed.policy.tool_spec import Enforcement
@@ -61,6 +57,19 @@ class PayloadErased(BaseRecord, frozen=True, kw_only=True, tag="payload.erased")
     runs: Sequence[str]
     principal: str | None
     tenant: str | None = None
+    subject: str | None = None  # a keyed digest
+
+
+class HaltSet(BaseRecord, frozen=True, kw_only=True, tag="halt.set"):
+    halt: str
+    matches: dict[str, str]  # by `agent`, `tool`, `principal`, `tenant` and `manifest`; empty for every call
+    by: str
+    reason: str
+
+
+class HaltLifted(BaseRecord, frozen=True, kw_only=True, tag="halt.lifted"):
+    halt: str
+    by: str
 
 
 class WorkerStarted(BaseRecord, frozen=True, kw_only=True, tag="worker.started"):
@@ -139,6 +148,7 @@ class RunIntercepted(RunRecord, frozen=True, kw_only=True, tag="run.intercepted"
     point: str
     interceptor: str
     action: str
+    error: str | None = None  # it broke down, where it might have refused
 
 
 class RunPlanned(RunRecord, frozen=True, kw_only=True, tag="run.planned"):
@@ -152,6 +162,10 @@ class RunHandoff(RunRecord, frozen=True, kw_only=True, tag="run.handoff"):
     from_: str = field(name="from")
     to: str
     input: str  # the name of its class
+
+
+class RunAbout(RunRecord, frozen=True, kw_only=True, tag="run.about"):
+    subjects: Sequence[str]  # keyed digests
 
 
 class RunFinished(RunRecord, frozen=True, kw_only=True, tag="run.finished"):
@@ -186,6 +200,19 @@ class ToolDecided(RunRecord, frozen=True, kw_only=True, tag="tool.decided"):
     hop: int | None = None
     payload_digest: str | None = None
     facts_digest: str | None = None
+    error: str | None = None  # an interceptor broke down, where it might have refused
+
+
+class ToolShadowed(RunRecord, frozen=True, kw_only=True, tag="tool.shadowed"):
+    """What a candidate manifest would have decided."""
+
+    call: str
+    tool: str
+    shadow: str
+    enforced: Verdict
+    would: str  # a verdict, or "unknown"
+    rule: str
+    reason: str
 
 
 class ApprovalRecord(RunRecord, frozen=True, kw_only=True):
@@ -249,6 +276,7 @@ class LookupDecided(RunRecord, frozen=True, kw_only=True, tag="lookup.decided"):
     reason: str
     facts: FactsRecord
     hop: int | None = None
+    shadow: str | None = None  # the candidate manifest that needed it
 
 
 class LookupFinished(RunRecord, frozen=True, kw_only=True, tag="lookup.finished"):
@@ -281,6 +309,8 @@ Record = (
     | LedgerRecovered
     | LedgerPruned
     | PayloadErased
+    | HaltSet
+    | HaltLifted
     | WorkerStarted
     | WorkerSeen
     | RunStarted
@@ -288,9 +318,11 @@ Record = (
     | RunIntercepted
     | RunPlanned
     | RunHandoff
+    | RunAbout
     | RunFinished
     | ModelCalled
     | ToolDecided
+    | ToolShadowed
     | ApprovalAsked
     | ApprovalDecided
     | ApprovalMoved
@@ -326,29 +358,6 @@ def record_of(fields: Mapping[str, Any]) -> Record:
 
 def as_json(record: BaseRecord) -> bytes:
     return _ENCODER.encode(record)
-
-
-def records_about(folder: Path, root: str, since: int) -> Iterator[tuple[int, Record]]:
-    """Each `seq` and record of a run and its descendants, whose ids start with its own, from one `seq` on."""
-    found = segments(folder) if folder.is_dir() else []
-    first = max((index for index, segment in enumerate(found) if int(segment.stem) <= since), default=0)
-    mark = f'"run":"{root}'.encode()
-    for segment in found[first:]:
-        for number, line in lines(segment):
-            if mark not in line:
-                continue
-            try:
-                fields = entry.decode(line)
-            except ValueError:  # a torn line, from which nothing followed
-                continue
-            if fields["seq"] < since or not fields.get("run", "").startswith(root):
-                continue
-            try:
-                yield fields["seq"], record_of(fields)
-            except UnknownType:
-                continue
-            except ValueError as error:
-                raise LedgerError(f"{segment}:{number}: the entry is malformed: {error}") from None
 
 
 def _as_builtin(value: object) -> object:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import filecmp
 import os
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from governed.errors import InputError, LedgerError
 from governed.formats.durable_files import replace_file, sync_data, sync_folder
 from governed.formats.text import quoted
 from governed.ledger import entry
-from governed.ledger.authorship import refuse_if_signed
 from governed.ledger.chain import Walk
 from governed.ledger.checkpoints import Checkpoint, LedgerStart, pruned_path
 from governed.ledger.folder_lock import FolderLock
@@ -66,35 +67,16 @@ def prune(recorder: Recorder, before: str, archive: Path | None) -> range:
     return removed
 
 
-def erase(
-    recorder: Recorder,
-    runs: Collection[str],
-    principal: str | None,
-    erase_state: Callable[[Collection[str]], None],
-    tenant: str | None = None,
-) -> list[str]:
-    """Erase root runs, with their children, and all runs of a principal of that tenant. Returns the ids.
-
-    `erase_state` removes what the runtime stores, and raises if one of the runs is still going on.
-    """
-    found = _roots(recorder.folder, runs, principal, tenant)
-    if recorder.signer:
-        recorder.seal()  # a wrong key is refused before anything is gone
-    else:
-        refuse_if_signed(recorder.folder)
-    erase_state(found)
-    for root in found:
+def erase_payloads(recorder: Recorder, erased: PayloadErased) -> None:
+    for root in erased.runs:
         payload_path(recorder.folder, root).unlink(missing_ok=True)
     if (recorder.folder / "payloads").is_dir():
         sync_folder(recorder.folder / "payloads")
-    with closing(recorder):
-        for index in range(0, len(found) or 1, _RUNS_IN_AN_ENTRY):
-            some = found[index : index + _RUNS_IN_AN_ENTRY]
-            recorder.write(PayloadErased(runs=some, principal=principal, tenant=tenant))
-    return found
+    for index in range(0, len(erased.runs) or 1, _RUNS_IN_AN_ENTRY):
+        recorder.write(replace(erased, runs=erased.runs[index : index + _RUNS_IN_AN_ENTRY]))
 
 
-def _roots(folder: Path, runs: Collection[str], principal: str | None, tenant: str | None) -> list[str]:
+def roots_of(folder: Path, runs: Collection[str], principal: str | None, tenant: str | None) -> list[str]:
     """A payload file says whose it is too, since its run's entries may have been pruned."""
     for run in runs:
         if run != entry.root_of(run):

@@ -37,11 +37,18 @@ class Writer:
         self._size = 0
         self.end = 0, entry.GENESIS  # the next `seq` and `prev`, as one value since the sealer's thread reads it
 
+    def check(self) -> None:
+        """All of an append but the writing."""
+        begun = self._lock.acquire()
+        try:
+            self._follow(begun)
+        finally:
+            self._lock.release()
+
     def append(self, record: Record) -> int:
         begun = self._lock.acquire()
         try:
-            if begun != self._segments_begun or self._changed():
-                self._find_end(begun)
+            self._follow(begun)
             if self._size >= self._segment_bytes:
                 self._begin_segment()
             return self._write(record)
@@ -57,10 +64,18 @@ class Writer:
         finally:
             self._lock.release()
 
+    def is_free(self) -> bool:
+        """Whether an append would begin at once."""
+        return self._lock.is_free()
+
     def close(self) -> None:
         if self.descriptor >= 0:
             os.close(self.descriptor)
         self._lock.close()
+
+    def _follow(self, begun: int) -> None:
+        if begun != self._segments_begun or self._changed():
+            self._find_end(begun)
 
     def _changed(self) -> bool:
         status = os.fstat(self.descriptor)

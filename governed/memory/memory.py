@@ -23,6 +23,7 @@ class Conversation:
     notes: dict[str, Any]  # JSON data of the memory's own, such as a summary. Changes are kept if the turn commits.
     ask: Ask  # through the run, so that a request is budgeted and recorded. None is the agent's model.
     vectors: VectorStore  # the runtime's own, which erasing reaches
+    unfinished: Sequence[Message] = ()  # of turns that have failed since the last; told after what is recalled
 
     @property
     def messages(self) -> list[Message]:

@@ -94,6 +94,7 @@ class _Reader:
             flows=_as_set(map(self._flow, keys["flows"].items())) if "flows" in keys else [],
             lookups=self._business.lookups if "lookups" in keys else {},
             limits=self._business.limits(keys["limits"]) if "limits" in keys else {},
+            tool_errors=keys["tool_errors"].choice(("hidden",)) if "tool_errors" in keys else None,
         )
 
     def _filesystem(self, node: DocumentNode) -> FilesystemSpec:
@@ -127,6 +128,7 @@ class _Reader:
             confirm="confirm" in keys and keys["confirm"].boolean(),
             max_calls=keys["max_calls"].count() if "max_calls" in keys else None,
             record=self._list(rule, keys, "record", check_pattern),
+            subjects=self._list(rule, keys, "subjects", _check_subject),
             arguments=self._arguments(rule, keys["arguments"]) if "arguments" in keys else None,
         )
         return self._business.tool_rule(rule, keys, spec) if keys.keys() & {"let", "lock", "require"} else spec
@@ -277,3 +279,8 @@ def _approver_key(node: DocumentNode) -> ApproverKey:
 def _check_variable(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("expected the name of one variable, with no value and no wildcard")
+
+
+def _check_subject(text: str) -> None:
+    if not re.fullmatch(r"args\.\S+", text):
+        raise ValueError("expected an argument, such as args.customer")

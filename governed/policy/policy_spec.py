@@ -111,6 +111,7 @@ class ToolRuleSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_calls: int | None = None
     arguments: dict[str, list[ConstraintSpec]] | None = None
     record: list[str] | None = None
+    subjects: list[str] | None = None  # each is "args.NAME"
     let: dict[str, str] | None = None
     lock: dict[str, str] | None = None
     require: list[ClauseSpec] | None = None  # as they were written, since the first that fails is what a denial says
@@ -159,6 +160,7 @@ class PolicySpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flows: list[FlowSpec] = field(default_factory=list)
     lookups: dict[str, LookupSpec] = field(default_factory=dict)
     limits: dict[str, LimitSpec] = field(default_factory=dict)
+    tool_errors: str | None = None  # "hidden"
 
 
 SECTIONS = PolicySpec.__struct_encode_fields__

@@ -82,6 +82,7 @@ class Rules:
         self.arguments: list[ArgumentRule] = []
         self.flows: list[Flow] = []
         self.recorded: set[str] = set()
+        self.subjects: set[str] = set()  # the arguments that say whom a call is about
         self.resources: dict[str, set[str]] = {name: set(kinds) for name, kinds in self.spec.resources.items()}
         self.shape = shape_of(self.spec.parameters)
         self._names = Names(self.shape)
@@ -100,6 +101,7 @@ class Rules:
         )
         self.path_labels = [pair for layer in self.layers for pair in layer.path_labels if not is_lookup]
         self.tool_labels = frozenset(() if is_lookup else self._labels_of_results())
+        self.hides_errors = any(layer.data.tool_errors for layer in self.layers)
         self.is_source = any(tool in layer.sources for layer in self.layers)
         self.tested: dict[str, list[Constraint]] = {}
         for each in self.arguments:
@@ -141,6 +143,8 @@ class Rules:
             self.call_limits.append(CallLimit(layer, f"{name}.max_calls", rule.max_calls))
         for pattern in rule.record or ():
             self.recorded.update(self._names.meant_by(pattern))
+        for subject in rule.subjects or ():
+            self.subjects.update(self._names.meant_by(subject.removeprefix("args.")))
         for pattern, constraints in (rule.arguments or {}).items():
             for constraint in constraints:
                 self._add_constraint(layer, f"{name}.arguments.{pattern}", pattern, Constraint(constraint))

@@ -14,7 +14,7 @@ from governed.policy.principal import name_in
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quota:
-    """Counted in this process over a sliding period, and held at each start, call and step.
+    """Counted over a sliding period, by all processes that share the state, and held at each start, call and step.
 
     Runs with no principal share one.
     """
@@ -30,8 +30,12 @@ class Quota:
             raise InputError("a quota's limits must be whole numbers from 0 up, and its period must be positive")
 
 
+def used_up(quota: Quota, who: str, limit: str) -> str:
+    return f"{who} has used up the quota: {limit} is {getattr(quota, limit)} in {quota.seconds:g} seconds"
+
+
 class Accounts:
-    """What each principal has used in the quota's period."""
+    """What each principal has used in this process, which lets `spawn` refuse at once. See also `SharedQuota`."""
 
     def __init__(self, quota: Quota) -> None:
         self._quota = quota
@@ -44,7 +48,7 @@ class Accounts:
         with self._mutex:
             for limit in ("max_runs", "max_tool_calls", "max_tokens"):
                 if self.exhausted(owner, limit):
-                    raise RefusedError(self._used_up(name_in(owner) or "the runtime", limit), "Try again later.")
+                    raise RefusedError(used_up(self._quota, name_in(owner) or "the runtime", limit), "Try again later.")
             self.charge(owner, "max_runs", 1)
 
     def has_limit(self, limit: str) -> bool:
@@ -57,7 +61,7 @@ class Accounts:
             self._forget_old_charges()
             if self._totals[owner, limit] < most:
                 return None
-        return Exhausted(f"budget.quota.{limit}", f"{self._used_up('The caller', limit)}.")
+        return Exhausted(f"budget.quota.{limit}", f"{used_up(self._quota, 'The caller', limit)}.")
 
     def take(self, owner: str, limit: str) -> Exhausted | None:
         with self._mutex:
@@ -70,10 +74,6 @@ class Accounts:
             with self._mutex:
                 self._charges.append((monotonic(), owner, limit, amount))
                 self._totals[owner, limit] += amount
-
-    def _used_up(self, who: str, limit: str) -> str:
-        quota = self._quota
-        return f"{who} has used up the quota: {limit} is {getattr(quota, limit)} in {quota.seconds:g} seconds"
 
     def _forget_old_charges(self) -> None:
         while self._charges and self._charges[0][0] <= monotonic() - self._quota.seconds:

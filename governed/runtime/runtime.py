@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
 from typing import Any, Self, TypeVar, Unpack
 
@@ -22,7 +23,7 @@ from governed.runtime.approvals.run_approvals import Approver, Asking
 from governed.runtime.blocking import wait_for
 from governed.runtime.dry_run.replay import Replay, check_same_agent, replay
 from governed.runtime.engine.abandoning import abandon
-from governed.runtime.engine.engine import Engine, check_owner
+from governed.runtime.engine.engine import Closed, Engine, check_owner
 from governed.runtime.engine.engine import RunOptions as RunOptions
 from governed.runtime.engine.guard_alone import guard_alone
 from governed.runtime.engine.listeners import Listener
@@ -34,6 +35,8 @@ from governed.runtime.handle import Handle
 from governed.runtime.notices.ledger_alarm import LedgerAlarm
 from governed.runtime.notices.notifier import Notifier
 from governed.runtime.notices.receivers import NoticeReceiver, receiver_from
+from governed.runtime.operating.controls import Controls
+from governed.runtime.operating.halts import Halt, new_halt
 from governed.runtime.quotas import Accounts, Quota
 from governed.runtime.state.choosing import FOLDER, open_store
 from governed.runtime.state.store import Store
@@ -51,6 +54,8 @@ class Runtime:
     With `carry_over`, a run that paused under another manifest goes on under the current one.
 
     `notify` are told of each call that waits or expires, and of a failing ledger. Links start with `public_url`.
+
+    For each `shadow` manifest, the ledger gets what it would have decided on each call of the agent of its name.
     """
 
     def __init__(
@@ -68,6 +73,7 @@ class Runtime:
         carry_over: bool = False,
         notify: Iterable[NoticeReceiver | str] | NoticeReceiver | str = (),
         public_url: str | None = None,
+        shadow: Iterable[Manifest | PathName] | Manifest | PathName = (),
     ) -> None:
         if concurrency is not None and concurrency < 1:
             raise InputError("concurrency must be at least 1")
@@ -79,6 +85,8 @@ class Runtime:
         pin_files = [os.path.abspath(each) for each in pins if not isinstance(each, Manifest)]
         hashes = {(each if isinstance(each, Manifest) else Manifest.load(each)).hash for each in pins}
         receivers = [notify] if isinstance(notify, NoticeReceiver | str) else notify
+        shadows = [shadow] if isinstance(shadow, Manifest | str | os.PathLike) else shadow
+        candidates = [each if isinstance(each, Manifest) else Manifest.load(each) for each in shadows]
         broker = ApprovalBroker(store, lambda _: recorder)
         notifier = Notifier(store.outbox, [*map(receiver_from, receivers)], public_url, broker.sweep)
         if notifier.receivers:
@@ -88,6 +96,7 @@ class Runtime:
             store=store,
             asking=Asking(broker, approver, carry_over, [*notifier.receivers]),
             notifier=notifier,
+            controls=Controls(store, recorder, [*notifier.receivers], candidates, quota),
             workspaces=Workspaces(
                 default=os.path.abspath(os.path.expanduser(workspace)),
                 unreadable=[*recorder.secrets(), *store.secrets()],
@@ -125,12 +134,17 @@ class Runtime:
     async def resume(
         self, agent: Agent[Any, Out], run_id: str, *, deps: Any = None, accept: str | None = None
     ) -> Result[Out]:
-        """Carry on after a pause or a crash. If the agent's manifest has changed, `accept` must name the new hash.
+        """Carry on after a pause, a crash or a model's failure.
 
-        A runtime with `carry_over` needs no `accept`.
+        If the agent's manifest has changed, `accept` must name the new hash, unless the runtime has `carry_over`.
         """
         result: Result[Out] = await self._engine.resume(agent, run_id, deps, accept)
         return result
+
+    def resume_sync(
+        self, agent: Agent[Any, Out], run_id: str, *, deps: Any = None, accept: str | None = None
+    ) -> Result[Out]:
+        return wait_for(self.resume(agent, run_id, deps=deps, accept=accept))
 
     async def abandon(self, agent: Agent[Any, Out], run_id: str) -> Result[Out]:
         """End a paused run as `cancelled`, and withdraw its calls."""
@@ -153,10 +167,11 @@ class Runtime:
         workspace: PathName | None = None,
         skill: str | None = None,
         input: str = "",
+        subjects: Iterable[str | int] | str | int | None = None,
     ) -> AbstractAsyncContextManager[Guard]:
         """The guard alone, as one run, for someone else's loop. `input` is what the user typed, for `from: user`."""
         engine = self._engine
-        options = RunOptions(principal=principal, deps=deps, workspace=workspace, skill=skill)
+        options = RunOptions(principal=principal, deps=deps, workspace=workspace, skill=skill, subjects=subjects)
         return guard_alone(engine.services(), engine.order(engine.accept(agent, skill), input, options))
 
     def cancel(self, run_id: str) -> bool:
@@ -182,6 +197,70 @@ class Runtime:
     async def reject(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
         return await self.answer(call, Approval(False, by, reason))
 
+    def approvals_sync(self, *, principal: Principal | None = None) -> list[ApprovalRequest]:
+        return wait_for(self.approvals(principal=principal))
+
+    def approve_sync(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
+        return wait_for(self.approve(call, by=by, reason=reason))
+
+    def reject_sync(self, call: str, *, by: Principal | str, reason: str = "") -> ApprovalRequest:
+        return wait_for(self.reject(call, by=by, reason=reason))
+
+    async def halt(
+        self,
+        *,
+        reason: str,
+        by: str = "the application",
+        agent: str | None = None,
+        tool: str | None = None,
+        principal: str | None = None,
+        tenant: str | None = None,
+        manifest: str | None = None,
+    ) -> Halt:
+        """Deny each call that fits all that is named, within a second, on every process that shares the state."""
+        halt = new_halt(reason, by, agent=agent, tool=tool, principal=principal, tenant=tenant, manifest=manifest)
+        await self._engine.controls.halts.set(halt)
+        return halt
+
+    async def unhalt(self, halt: str, *, by: str = "the application") -> Halt:
+        return await self._engine.controls.halts.lift(halt, by)
+
+    async def halts(self) -> list[Halt]:
+        return await self._engine.controls.halts.in_force()
+
+    async def erase(
+        self,
+        *,
+        subject: str | int | None = None,
+        principal: str | None = None,
+        tenant: str | None = None,
+        runs: Collection[str] = (),
+    ) -> list[str]:
+        """Erase stored state, and this ledger's payloads, for good. Returns the ids of the runs, if any matched."""
+        from governed.runtime.operating.erasure import Erasure, erase
+
+        wanted = Erasure([runs] if isinstance(runs, str) else runs, principal, _text(subject), tenant)
+        return await erase(self._engine.store, self._engine.recorder, wanted)
+
+    def erase_sync(
+        self,
+        *,
+        subject: str | int | None = None,
+        principal: str | None = None,
+        tenant: str | None = None,
+        runs: Collection[str] = (),
+    ) -> list[str]:
+        return wait_for(self.erase(subject=subject, principal=principal, tenant=tenant, runs=runs))
+
+    async def check_ready(self) -> None:
+        """Raises the error with which a run would fail now for want of the ledger or the state."""
+        engine = self._engine
+        if engine.is_closed:
+            raise Closed
+        await engine.recorder.writable()
+        await asyncio.to_thread(engine.recorder.check)
+        await self.halts()
+
     async def history(self, thread: str, *, principal: Principal | None = None) -> list[Message]:
         check_owner(principal, thread)
         turns = await self._engine.store.turns(thread_key(principal, thread))
@@ -192,12 +271,15 @@ class Runtime:
         self._engine.listeners.append(listener)
         return lambda: self._engine.listeners.remove(listener)
 
-    async def aclose(self, timeout: float | None = None) -> None:
-        """Take no new run, wait for those under way, cancel any that outlast `timeout`, and close the ledger."""
-        await self._engine.aclose(timeout)
+    async def aclose(self, timeout: float | None = None, *, suspend: bool = False) -> None:
+        """Take no new run, wait for those under way, and close the ledger.
 
-    def close(self, timeout: float | None = None) -> None:
-        wait_for(self.aclose(timeout))
+        A run that outlasts `timeout` is cancelled. With `suspend` it fails instead, and can be resumed.
+        """
+        await self._engine.aclose(timeout, suspend)
+
+    def close(self, timeout: float | None = None, *, suspend: bool = False) -> None:
+        wait_for(self.aclose(timeout, suspend=suspend))
 
     async def __aenter__(self) -> Self:
         return self
@@ -228,6 +310,10 @@ class Runtime:
 
 def engine_of(runtime: Runtime) -> Engine:
     return runtime._engine  # noqa: SLF001
+
+
+def _text(identifier: object) -> str | None:
+    return None if identifier is None else str(identifier)
 
 
 def _open_ledger(folder: PathName | None) -> Ledger:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,7 @@ class Executor:
     shape: Shape  # where its marks and values are
     has_factories: bool  # some default is made anew for each call
     validate: Callable[[Mapping[str, Any]], dict[str, Any]]  # raises `InvalidArguments`
-    execute: Callable[[Context, dict[str, Any]], Awaitable[Any]]
+    execute: Callable[[Context, dict[str, Any]], Coroutine[Any, Any, Any]]
     conditions: tuple[Callable[[Context], object], ...]  # from `ToolSet.when`
     function: Callable[..., Any] | None  # if it is written in Python
 

@@ -13,7 +13,7 @@ from governed.errors import LedgerError
 from governed.ledger import sealing, verify
 from governed.ledger.folder_lock import FolderLock
 from governed.ledger.ledger import recorder_of
-from governed.ledger.records import records_about
+from governed.ledger.record_search import records_about
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
 from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append, fill, lines_of, make_key, put_lines

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from governed import Ledger
+from governed import Ledger, Runtime
 from governed.errors import InputError, LedgerError
-from governed.ledger import retention, verify
-from governed.ledger.ledger import recorder_of
+from governed.ledger import verify
 from governed.ledger.payloads import Payloads
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
@@ -25,7 +24,7 @@ def grow(folder=LEDGER):
 
 
 def erase(*runs, principal=None, key=None):
-    return retention.erase(recorder_of(Ledger(LEDGER, key=key)), runs, principal, lambda _: None)
+    return Runtime(ledger=Ledger(LEDGER, key=key)).erase_sync(runs=runs, principal=principal)
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,17 @@ pytestmark = pytest.mark.real
 
 OLDEST = ["pydantic-ai-slim==1.39.0", "openai-agents==0.11.0", "langchain==1.2.0"]
 OLDEST += ["openai==2.26.0", "langgraph==1.0.5", "langgraph-prebuilt==1.0.5"]  # later ones break them
-NEEDS_NEWER = ["test_langchain_injects_what_a_tools_own_schema_leaves_out"]
+NEEDS_NEWER = ["langchain_injects_what_a_tools_own_schema_leaves_out", "(an_annotation_can_give and OpenAI)"]
 
 
 def test_the_adapters_work_with_the_oldest_versions():
     def install(folder):
         subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder], check=True)
         wanted = [*OLDEST, "jsonschema", "hypothesis", "pytest", "pytest-asyncio", "pytest-timeout"]
-        subprocess.run([UV, "pip", "install", "-qp", folder, "-r", ROOT / "pyproject.toml", *wanted], check=True)
+        subprocess.run([UV, "pip", "install", "-qp", folder, ROOT, *wanted], check=True)
 
     command = [
-        cached("old-frameworks", install) / "bin/python",
+        cached("older-frameworks", install) / "bin/python",
         "-m",
         "pytest",
         "-qm",

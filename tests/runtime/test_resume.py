@@ -13,6 +13,7 @@ from governed import Agent, Approval, Budget, Context, ReadPath, Runtime, Script
 from governed.audit import audit
 from governed.errors import StateError
 from governed.guard import Substitute
+from governed.ledger.segments import segments
 from governed.runtime.state.rows import CallFinished, decode_row
 from tests.kit import LEDGER, entries
 from tests.runtime import crashing
@@ -22,6 +23,15 @@ JOURNALS = Path(".governed/state/journals")
 
 def paid():
     return Path("paid").read_text() if Path("paid").exists() else ""
+
+
+def as_if_killed(run, rows, before, **header):
+    """Keep the journal's first `rows`, and the ledger's entries before the last of the type `before`."""
+    journal, [segment] = JOURNALS / f"{run}.jsonl", segments(Path(LEDGER))
+    first, *others = journal.read_text().splitlines(keepends=True)[:rows]
+    journal.write_text(json.dumps(json.loads(first) | header) + "\n" + "".join(others))
+    written = segment.read_bytes()
+    segment.write_bytes(written[: written.rindex(b"\n", 0, written.rindex(f'"type":"{before}"'.encode())) + 1])
 
 
 async def test_a_run_killed_at_any_boundary_resumes_with_no_side_effect_twice(work):
@@ -53,9 +63,10 @@ async def test_a_run_killed_at_any_boundary_resumes_with_no_side_effect_twice(wo
 async def test_a_call_that_a_power_cut_took_from_the_journal_is_not_repeated_unasked(work):
     async with Runtime(keep_journals=True) as runtime:
         result = await runtime.run(crashing.build(), "go")
-        journal = JOURNALS / f"{result.run_id}.jsonl"
-        header = json.loads(journal.read_text().splitlines()[0])
-        journal.write_text(json.dumps(header | {"boot": "an earlier one"}) + '\n{"kind":"rep')
+    as_if_killed(result.run_id, rows=1, before="run.finished", boot="an earlier one")
+    with open(JOURNALS / f"{result.run_id}.jsonl", "a") as journal:
+        journal.write('{"kind":"rep')
+    async with Runtime(keep_journals=True) as runtime:
         again = await runtime.resume(crashing.build(), result.run_id)
     assert (again.status, {each.rule for each in again.approvals}, paid()) == ("paused", {"unknown_outcome"}, "abc")
 
@@ -65,8 +76,9 @@ async def test_an_interrupted_call_that_a_limit_forbids_repeating_is_told_as_unk
     agent = Agent("a", model=script, tools=[crashing.pay], policy={"tools": {"pay": {"max_calls": 1}}})
     async with Runtime(keep_journals=True) as runtime:
         run = (await runtime.run(agent, "go")).run_id
-        journal = JOURNALS / f"{run}.jsonl"
-        journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:3]))  # up to `starting`
+    journal = JOURNALS / f"{run}.jsonl"
+    as_if_killed(run, rows=3, before="tool.finished")  # up to `starting`
+    async with Runtime(keep_journals=True) as runtime:
         await runtime.resume(agent, run)
     [told] = [
         row.outcome
@@ -87,10 +99,9 @@ async def test_the_approver_of_a_call_that_was_killed_after_its_effect_hears_tha
         [first] = paused.approvals
         await runtime.approve(first.call, by="op")
         await runtime.resume(agent, paused.run_id)
-        journal = JOURNALS / f"{paused.run_id}.jsonl"
-        rows = journal.read_text().splitlines(keepends=True)
-        kinds = [json.loads(row)["kind"] for row in rows]
-        journal.write_text("".join(rows[: kinds.index("starting") + 1]))
+    kinds = [json.loads(row)["kind"] for row in (JOURNALS / f"{paused.run_id}.jsonl").read_text().splitlines()]
+    as_if_killed(paused.run_id, rows=kinds.index("starting") + 1, before="tool.finished")
+    async with Runtime(keep_journals=True) as runtime:
         [second] = (await runtime.resume(agent, paused.run_id)).approvals
         assert await runtime.approvals() == [second]
     assert second.reason == f"The same call was started before, and may have taken effect. {first.reason}"
@@ -243,7 +254,7 @@ async def test_an_amount_that_a_power_cut_took_from_the_journal_counts_to_its_la
     )
     async with Runtime(keep_journals=True) as runtime:
         run = (await runtime.run(agent, "go")).run_id
-        journal = JOURNALS / f"{run}.jsonl"
-        journal.write_text(journal.read_text().splitlines(keepends=True)[0])
+    as_if_killed(run, rows=1, before="tool.finished", boot="an earlier one")
+    async with Runtime(keep_journals=True) as runtime:
         await runtime.resume(agent, run)
     assert [each["facts"]["totals"] for each in entries("tool.decided")] == [{"amount": 0}, {"amount": amount}]

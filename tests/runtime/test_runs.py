@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -201,6 +202,7 @@ async def test_a_quota_is_each_principals_own_and_comes_back(limits, monkeypatch
         assert (await runtime.run(agent, "go", principal=Principal("bob"))).status == "completed"
         later = asyncio.get_running_loop().time() + 61
         monkeypatch.setattr("governed.runtime.quotas.monotonic", lambda: later)
+        monkeypatch.setattr("time.time", lambda now=time.time: now() + 61)
         assert (await runtime.run(agent, "go", principal=ann)).status == "completed"
 
 

@@ -49,8 +49,8 @@ async def test_a_thread_is_private_to_its_principal():
         assert (await governed.run(ECHO, "mine", thread="t", principal=principal)).output == "mine"
 
 
-async def test_a_turn_that_fails_adds_nothing():
-    await governed.run(Agent("a", model=ScriptedModel([ToolCall("nap")]), tools=[nap]), "lost", thread="t")
+async def test_a_turn_that_fails_before_any_call_adds_nothing():
+    await governed.run(Agent("a", model=ScriptedModel([]), tools=[nap]), "lost", thread="t")
     assert (await governed.run(ECHO, "kept", thread="t")).output == "kept"
 
 

@@ -9,7 +9,7 @@ from governed_cli.ledger import evidence, keeping, reading
 _COMMANDS = [
     *(evidence.verify, evidence.audit, evidence.report, evidence.prove, evidence.check_proof),
     *(reading.show, reading.export),
-    *(keeping.seal, keeping.prune, keeping.erase),
+    *(keeping.seal, keeping.prune, keeping.erase, keeping.catch_up),
 ]
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection
 from pathlib import Path
 
 import click
 
 from governed.errors import InputError
 from governed_cli.agents import STATE, check_state, state_option
-from governed_cli.ledgers import counted, folder_argument, open_ledger, signing_key, signing_key_option
+from governed_cli.ledgers import counted, folder_argument, folders_argument, open_ledger, signing_key, signing_key_option
 from governed_cli.output import INCOMPLETE, note, say
 
 
@@ -56,42 +55,56 @@ def prune(folder: str, before: str, archive: str | None, discard: bool, key: str
 @folder_argument
 @click.option("--run", "runs", metavar="ID", multiple=True, help="A root run, with its children.")
 @click.option("--principal", metavar="ID", help="All of this principal's runs and threads.")
-@click.option("--tenant", metavar="NAME", help="That principal's tenant, if they have one.")
+@click.option("--subject", metavar="ID", help="All runs that are about this person, whoever asked for them.")
+@click.option("--tenant", metavar="NAME", help="That principal's or subject's tenant, if they have one.")
 @state_option
 @signing_key_option
 def erase(
-    folder: str, runs: tuple[str, ...], principal: str | None, tenant: str | None, state: str | None, key: str | None
+    folder: str,
+    runs: tuple[str, ...],
+    principal: str | None,
+    subject: str | None,
+    tenant: str | None,
+    state: str | None,
+    key: str | None,
 ) -> None:
     """Erase payloads and stored state for good. What entries hold in clear stays.
 
-    Exits 3 when there is no state folder to erase from.
+    Exits 3 when no run matches, or there is no state folder to erase from.
     """
-    import asyncio
+    from governed import Runtime
+    from governed.ledger.segments import ledger_segments
 
-    from governed.ledger import retention
-    from governed.ledger.ledger import recorder_of
-    from governed.policy.principal import owner_key
-    from governed.runtime.state.choosing import open_store
-
-    if not runs and not principal:
-        raise InputError("say what to erase", "Pass --run ID or --principal ID.")
-    if tenant is not None and not principal:
-        raise InputError("--tenant says whose user --principal is", "Pass --principal ID too.")
+    ledger_segments(Path(folder))
     check_state(state, "Nothing was erased.")
-
-    async def erase_state(roots: Collection[str]) -> None:
-        store = open_store(state)
-        try:
-            await store.erase(roots, owner_key(principal, tenant) if principal else None)
-        finally:
-            await store.aclose()
-
-    ledger = open_ledger(folder, key=signing_key(key))
-    erased = retention.erase(
-        recorder_of(ledger), runs, principal or None, lambda roots: asyncio.run(erase_state(roots)), tenant
-    )
-    if not state and not Path(STATE).is_dir():
+    has_state = bool(state) or Path(STATE).is_dir()
+    if subject and not has_state:
+        raise InputError("subjects are kept in the state, and there is no .governed/state here", "Pass --state.")
+    with Runtime(ledger=open_ledger(folder, key=signing_key(key)), state=state) as runtime:
+        erased = runtime.erase_sync(runs=runs, principal=principal, subject=subject, tenant=tenant)
+    if not erased:
+        note("No run matches. Check the id, and give --tenant if they have one.")
+        sys.exit(INCOMPLETE)
+    if not has_state:
         say(f"Erased only the payloads of {counted(len(erased), 'run')}.")
         note("There is no .governed/state here. If these runs kept state elsewhere, repeat this with --state.")
         sys.exit(INCOMPLETE)
     say(f"Erased the payloads and the state of {counted(len(erased), 'run')}.")
+
+
+@click.command("catch-up")
+@folders_argument
+@state_option
+def catch_up(folders: tuple[str, ...], state: str | None) -> None:
+    """After restoring the state from a backup, bring it up to what every replica's ledger knows.
+
+    No count goes down, no run that went further is resumed, and halts and erasures hold again.
+    """
+    import asyncio
+
+    from governed.runtime.operating.restoring import catch_up_wholly
+
+    check_state(state, "Name the one that was restored.")
+    done = asyncio.run(catch_up_wholly(state, [*map(Path, folders)]))
+    say(f"Counted again: {counted(done.calls, 'call')}. Barred from resuming: {counted(done.runs, 'run')}.")
+    say(f"Set again: {counted(done.halts, 'halt')}. Repeated: {counted(done.erasures, 'erasure')}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -74,13 +75,16 @@ class _Selection:
 @folders_argument
 @_filters
 @click.option("--follow", "-f", is_flag=True, help="Go on to print new entries as they are written.")
+@click.option("--shadow", is_flag=True, help="Only the calls that a shadow manifest would have decided otherwise.")
 @json_option
-def show(folders: tuple[str, ...], follow: bool, as_json: bool, **filters: Any) -> None:
+def show(folders: tuple[str, ...], follow: bool, shadow: bool, as_json: bool, **filters: Any) -> None:
     """Print entries, one a line. Whether they can be trusted is for `verify` to say."""
     from governed.audit.export import summary, write_jsonl
 
     selection, count = _Selection(folders, **filters), 0
-    for entry in selection.entries(follow=follow):
+    shadowed: Counter[str] = Counter()
+    entries = selection.entries(follow=follow)
+    for entry in _differences(entries, shadowed) if shadow else entries:
         count += 1
         if as_json:
             write_jsonl([entry], sys.stdout)
@@ -92,9 +96,22 @@ def show(folders: tuple[str, ...], follow: bool, as_json: bool, **filters: Any) 
         for part in ("arguments", "result", "reason"):
             if part in entry.get("payload", ()):
                 say(inert(f"{'':8}{entry['payload'][part]}"), dim=True)
-    if not count and selection.exit_code == FINE:
-        note("No entry matches.")
+    if shadowed:
+        differing = count - shadowed["unknown"]
+        note(
+            f"Of {shadowed.total():,} shadow decisions, {differing:,} differ and {shadowed['unknown']:,} can't be told."
+        )
+    elif not count and selection.exit_code == FINE:
+        note("No call was decided in shadow." if shadow else "No entry matches.")
     sys.exit(selection.exit_code)
+
+
+def _differences(entries: Iterable[Entry], seen: Counter[str]) -> Iterator[Entry]:
+    for entry in entries:
+        if entry.get("type") == "tool.shadowed":
+            seen[str(entry.get("would"))] += 1
+            if entry.get("would") != entry.get("enforced"):
+                yield entry
 
 
 @click.command()

@@ -6,3 +6,4 @@ filesystem:
   deny: [".env", "*.pem", "*.key"]
 network:
   allow: []
+tool_errors: hidden  # an exception's text goes to your log, and never to the model

@@ -70,6 +70,7 @@ def _check_tool_rule(layer: Layer, where: str, rule: ToolRuleSpec, matched: Spec
     fields = Names(tuple(option for _, spec in matched for option in shape_of(spec["parameters"])))
     named = {f"{where}.arguments.{name}": name for name in (rule.arguments or {})}
     named |= {f"{where}.record {name}": name for name in rule.record or ()}
+    named |= {f"{where}.subjects {name}": name.removeprefix("args.") for name in rule.subjects or ()}
     for place, name in named.items():
         if matched and "*" not in name and not fields.has(name):
             _fail(layer, place, f"{where.partition('.')[2]} has no argument `{name}`", suggest(name, fields.all))

@@ -21,6 +21,7 @@ class ModelLoop(Strategy):
         earlier = await run.recall(said.text)
         messages = [*earlier, said]
         request = Request(messages, await run.instructions(skill), output_schema=agent.output.schema, context=context)
+        run.follow(messages, len(earlier))
         retries = RETRIES
         for step in count():
             if substitute := await run.before_turn(context, step):

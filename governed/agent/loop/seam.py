@@ -16,11 +16,12 @@ from governed.agent.definition import AnyAgent, CompiledAgent, SkillDefinition, 
 from governed.agent.loop.instructions import resolved
 from governed.agent.result import Pause, Result, Stop, propagate
 from governed.errors import InputError
-from governed.guard.interceptors import Callback, Deny, Proceed, ProceedWith, Substitute, consult
+from governed.guard.interceptors import Breakdown, Callback, Deny, Proceed, ProceedWith, Substitute, consult
 from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
 from governed.ledger.records import RunIntercepted
 from governed.memory.memory import Ask, Conversation
+from governed.memory.window import NoMemory
 from governed.models.messages import Message, ToolCall
 from governed.models.model import Model, Reply, Request
 from governed.policy.verdict import Verdict
@@ -69,6 +70,7 @@ class AgentRun:
         self.effects = effects
         self.conversation = open_conversation(self.ask) if open_conversation else None
         self.transcript: list[Message] = []  # what this turn adds to the thread
+        self.so_far: Callable[[], list[Message]] = list  # the same, while its model is at work
         self.said: Message | None = None  # the input, if a guardrail changed it
         self._briefing = briefing
         self._steps: dict[int, int] = {}  # by model
@@ -94,7 +96,8 @@ class AgentRun:
         if self.conversation is None:
             return ()
         memory = self.agent.memory
-        return await memory.recall(self.conversation, text) if memory else self.conversation.messages
+        recalled = await memory.recall(self.conversation, text) if memory else self.conversation.messages
+        return recalled if isinstance(memory, NoMemory) else [*recalled, *self.conversation.unfinished]
 
     async def ask(self, request: Request, model: Model | None = None) -> Reply:
         """`model` must be one of those in the manifest. By default it is the agent's."""
@@ -178,7 +181,8 @@ class AgentRun:
             skill=context.skill,
             point=point,
             interceptor=callback.name,
-            action=type(action).__name__,
+            action="Deny" if isinstance(action, Deny) else type(action).__name__,
+            error=action.error_class if isinstance(action, Breakdown) else None,
         )
         self.scope.shared.recorder.write(record)
         if isinstance(action, Deny):
@@ -186,6 +190,9 @@ class AgentRun:
         return action
 
     # What the thread will keep.
+
+    def follow(self, messages: list[Message], start: int) -> None:
+        self.so_far = lambda: messages[start:]
 
     def keep(self, transcript: list[Message]) -> None:
         self.transcript = transcript

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -19,6 +19,7 @@ from governed.formats.canonical import exact
 from governed.guard.business.business_state import BusinessState, Claim, Counted, counter_name, keyed, start_of
 from governed.guard.business.earlier_calls import EarlierCalls
 from governed.guard.business.looking_up import LookedUp, LookupCall
+from governed.guard.business_step import Assess
 from governed.guard.recording import keep_payload
 from governed.guard.scope import RunScope
 from governed.guard.stages import Assessment, DecidedCall, FinishedCall, PendingCall
@@ -63,9 +64,7 @@ class TreeBusiness:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     _arguments: dict[str, Any] = field(default_factory=dict)  # of the running calls that will be remembered
 
-    async def assess(
-        self, scope: RunScope, host: Host, call: PendingCall, assess: Callable[[BusinessFacts], Assessment]
-    ) -> Assessment:
+    async def assess(self, scope: RunScope, host: Host, call: PendingCall, assess: Assess) -> Assessment:
         assert call.rules.business
         inquiry = self.inquiries[call.id] = Inquiry(self, scope, call, call.rules.business)
         return await inquiry.conduct(host, assess)
@@ -108,13 +107,13 @@ class Inquiry:
         # A child's run id starts with the id of the call that started it, whose locks cover it too.
         self._above = [each for name, each in tree.inquiries.items() if scope.run_id.startswith(f"{name}.")]
 
-    async def conduct(self, host: Host, assess: Callable[[BusinessFacts], Assessment]) -> Assessment:
+    async def conduct(self, host: Host, assess: Assess) -> Assessment:
         """Nothing is awaited after the last `assess`, so the caller can record it as it stands."""
         try:
             if self._rules.clauses or self._rules.locks:
                 await self._held.enter_async_context(self._above[-1].turn if self._above else self._tree.turn)
             while True:
-                assessment = assess(self._facts())
+                assessment = await assess(self._facts())
                 judgement = assessment.decision.judgement
                 if judgement is None:
                     return assessment

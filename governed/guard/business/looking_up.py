@@ -45,6 +45,7 @@ class LookupCall:
     rules: Rules
     executor: Executor
     needed_by: BusinessRules
+    shadow: str | None = None  # the hash of the candidate that needs it, which has no say in what is kept in clear
 
     async def make(self, host: Host) -> LookedUp:
         failure = LookedUp(LookupRecord(self.key.tool, self.number))
@@ -76,6 +77,7 @@ class LookupCall:
             reason=decision.reason,
             facts=facts.record(scope.shared.salt) if facts else FactsRecord(),
             hop=hop,
+            shadow=self.shadow,
         )
         return scope.shared.recorder.write(record)
 
@@ -99,9 +101,8 @@ class LookupCall:
         snapshot = result_snapshot(result.output)
         data, tool = data_of(snapshot), self.key.tool
         digest = lookup_digest(self.scope.shared.salt, self.key, data)
-        return LookedUp(
-            LookupRecord(tool, self.number, digest, clear_result(self.needed_by, tool, data)), data, snapshot
-        )
+        clear = None if self.shadow else clear_result(self.needed_by, tool, data)
+        return LookedUp(LookupRecord(tool, self.number, digest, clear), data, snapshot)
 
     def _record_end(self, status: str, error: str | None, found: LookupRecord) -> None:
         scope = self.scope

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any
 
 from a2a import types
@@ -12,9 +11,7 @@ from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes import create_jsonrpc_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder
-from a2a.server.tasks import InMemoryTaskStore
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
-from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
@@ -23,10 +20,12 @@ from starlette.types import ASGIApp
 from governed.agent import Agent
 from governed.agent.definition import compiled
 from governed.integrations.a2a.task_executor import TaskExecutor, task_of
+from governed.integrations.a2a.task_store import Tasks
+from governed.integrations.web import readiness
 from governed.integrations.web.access import Access
 from governed.integrations.web.carrier import Carrier
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
-from governed.integrations.web.service import RUNS_KEPT, Service
+from governed.integrations.web.service import Service
 from governed.policy.principal import owner_of
 
 _IDLE_SECONDS = 60  # after which a paused task keeps only its record
@@ -39,9 +38,8 @@ def app_for(service: Service, access: Access) -> ASGIApp:
 
     handler = _Requests(service)
     routes = create_jsonrpc_routes(handler, "/", _Contexts(), enable_v0_3_compat=True)
-    return Carrier(service).beside(
-        AccessMiddleware(Router([Route(AGENT_CARD_WELL_KNOWN_PATH, describe), *routes]), access)
-    )
+    routes += [Route(AGENT_CARD_WELL_KNOWN_PATH, describe), readiness.route_for(service.runtime)]
+    return Carrier(service).beside(AccessMiddleware(Router(routes), access, [readiness.PATH]))
 
 
 def _card(agent: Agent[Any, Any], url: str) -> types.AgentCard:
@@ -96,7 +94,7 @@ class _Requests(DefaultRequestHandler):
 
     def __init__(self, service: Service) -> None:
         card = _card(service.agent, "/")
-        super().__init__(TaskExecutor(service), _Tasks(service), card, interrupted_task_timeout=_IDLE_SECONDS)
+        super().__init__(TaskExecutor(service), Tasks(service), card, interrupted_task_timeout=_IDLE_SECONDS)
         self._service = service
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task | None:
@@ -105,27 +103,3 @@ class _Requests(DefaultRequestHandler):
             return task
         stored = await self._service.of_task(task.id, context.state["principal"])
         return task_of(stored) if stored and stored.status != "paused" else task
-
-
-class _Tasks(InMemoryTaskStore):
-    """Forgets all but each principal's latest, and those that have paused, which the state knows."""
-
-    def __init__(self, service: Service) -> None:
-        super().__init__()
-        self._service = service
-        self._ids: defaultdict[str, dict[str, None]] = defaultdict(dict)
-
-    async def get(self, task_id: str, context: ServerCallContext) -> types.Task | None:
-        if task := await super().get(task_id, context):
-            return task
-        if (stored := await self._service.of_task(task_id, context.state["principal"])) is None:
-            return None
-        return task_of(stored if stored.status == "cancelled" else replace(stored, status="paused"))
-
-    async def save(self, task: types.Task, context: ServerCallContext) -> None:
-        await super().save(task, context)
-        ids = self._ids[context.user.user_name]
-        ids[task.id] = None
-        if len(ids) > RUNS_KEPT:
-            del ids[oldest := next(iter(ids))]
-            await self.delete(oldest, context)

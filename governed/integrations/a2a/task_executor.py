@@ -23,6 +23,7 @@ from governed.runtime.state.results import StoredResult
 
 _ANSWER = "answer"  # the id of the one artifact
 _STATES = {
+    "running": TaskState.TASK_STATE_WORKING,
     "paused": TaskState.TASK_STATE_INPUT_REQUIRED,
     "terminated": TaskState.TASK_STATE_REJECTED,
     "failed": TaskState.TASK_STATE_FAILED,
@@ -44,7 +45,7 @@ class TaskExecutor(AgentExecutor):
         try:
             if (result := await self._service.of_task(task.task_id, principal)) is None:
                 ended = await self._start(context, context.message, principal, task)
-                result = self._service.as_served(ended, principal)
+                result = await self._service.ended(ended, principal)
             elif not await self._service.waiting(result.run):  # a message is no approval, whatever it says
                 await self._service.go_on(result.run, principal)
                 result = await self._service.of_task(task.task_id, principal) or result
@@ -56,8 +57,11 @@ class TaskExecutor(AgentExecutor):
         """The SDK then cancels `execute`, and with it a run that is under way."""
         assert context.task_id and context.context_id
         principal: Principal = context.call_context.state["principal"]
-        if (stored := await self._service.of_task(context.task_id, principal)) and stored.status == "paused":
+        stored = await self._service.of_task(context.task_id, principal)
+        if stored and stored.status == "paused":
             await self._service.abandon(stored.run, principal)
+        elif stored and stored.status == "running" and stored.run not in self._service.engine.scheduler().runs:
+            await self._service.cancel(stored.run, principal)
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
     async def _start(self, context: RequestContext, message: Message, who: Principal, task: TaskUpdater) -> Result[Any]:
@@ -86,19 +90,24 @@ class TaskExecutor(AgentExecutor):
         if result.status == "completed":
             await task.add_artifact([_output(result)], _ANSWER, last_chunk=True)  # in place of the streamed text
             return await task.complete()
-        return await task.update_status(_STATES[result.status], task.new_agent_message([_explanation(result)]))
+        return await task.update_status(_state_of(result), task.new_agent_message([_explanation(result)]))
 
 
 def task_of(result: StoredResult) -> Task:
-    """For one that has paused, in this process or another."""
     task = Task(id=result.served.task, context_id=result.thread)
     if result.status == "completed":
         task.status.state = TaskState.TASK_STATE_COMPLETED
         task.artifacts.append(Artifact(artifact_id=_ANSWER, parts=[_output(result)]))
     else:
         told = Message(message_id=f"{result.run}-{result.status}", role=Role.ROLE_AGENT, parts=[_explanation(result)])
-        task.status.CopyFrom(TaskStatus(state=_STATES[result.status], message=told))
+        task.status.CopyFrom(TaskStatus(state=_state_of(result), message=told))
+    task.status.timestamp.FromMicroseconds(int(result.time * 1e6))
     return task
+
+
+def _state_of(result: StoredResult) -> TaskState:
+    """A2A lets no failed task go on, so one whose server stopped asks for a message."""
+    return _STATES["paused" if result.was_stopped else result.status]
 
 
 def _output(result: StoredResult) -> Part:
@@ -108,6 +117,8 @@ def _output(result: StoredResult) -> Part:
 
 
 def _explanation(result: StoredResult) -> Part:
+    if result.was_stopped:
+        return new_text_part(f"{result.reason} To go on, send any message to this task.")
     if result.status != "paused":
         return new_text_part(result.reason)
     calls = ", ".join(result.approvals)

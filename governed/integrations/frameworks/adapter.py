@@ -16,17 +16,17 @@ from typing import Any
 
 from governed.agent import Agent, Budget
 from governed.agent.compile.inputs import Policies
-from governed.errors import BuildError, RefusedError
+from governed.errors import BuildError, GovernedError, RefusedError
 from governed.guard import Guard, Outcome
 from governed.guard.outcome import text_with_request
-from governed.guard.signals import HandedBack
+from governed.guard.signals import HandedBack, Unanswered
 from governed.integrations.foreign import ForeignTool
 from governed.policy.principal import Principal
 from governed.runtime import Runtime
 from governed.runtime.blocking import await_apart, wait_for
 from governed.runtime.default import default_runtime
 from governed.runtime.engine.workspaces import PathName
-from governed.tools.context import Context
+from governed.tools.context import Context, permit_of
 from governed.tools.marks import marks_in
 from governed.tools.threads import in_thread
 
@@ -40,6 +40,7 @@ class _Invocation:
     invoke: Callable[[Arguments], Awaitable[Any]]
     pauses: tuple[type[Exception], ...]
     error: Exception | None = None
+    hides_errors: bool = False  # so it isn't raised again, since a framework may tell it to the model
     result: Any = None
 
 
@@ -69,7 +70,7 @@ class FrameworkTool(ForeignTool):
             invocation.result = await invocation.invoke(arguments)
             return invocation.result
         except Exception as error:
-            invocation.error = error
+            invocation.error, invocation.hides_errors = error, permit_of(context).rules.hides_errors
             if isinstance(error, invocation.pauses):
                 raise HandedBack from error
             raise
@@ -83,6 +84,7 @@ class Adapter:
     """`agent` holds the manifest, for the gate. The framework's tools work only inside `run`."""
 
     _pauses: tuple[type[Exception], ...] = ()  # what a tool raises to hand control back to its framework
+    _for_the_model: tuple[type[Exception], ...] = ()  # the framework's own kinds of `ToolError`
 
     def __init__(
         self,
@@ -140,7 +142,8 @@ class Adapter:
             raise RefusedError(f"{tool} was called outside a run", "Run the agent inside `with guarded.run():`.")
         _invocation.set(invocation)
         outcome = await guard.call(tool, arguments)
-        if invocation.error:
+        is_deliberate = isinstance(invocation.error, (GovernedError, Unanswered, *self._pauses, *self._for_the_model))
+        if invocation.error and (is_deliberate or not invocation.hides_errors):
             raise invocation.error
         if outcome.status == "ok" and not isinstance(invocation.result, str) and not self._has_interceptors:
             outcome.output = invocation.result  # a large image, if it were cut as text is, would be none

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolArg, Tool
+from langchain_core.tools import BaseTool, InjectedToolArg, Tool, ToolException
 from langchain_core.tools import tool as as_tool
 from langchain_core.utils.pydantic import get_fields
 
@@ -34,6 +34,7 @@ class Guarded(Adapter):
 
     tools: list[Any]
     _pauses = (import_module("langgraph.errors").GraphBubbleUp,) if find_spec("langgraph") else ()
+    _for_the_model = (ToolException,)
 
     def _adopt(self, tools: Iterable[Any]) -> list[FrameworkTool]:
         given = [each if isinstance(each, BaseTool) else as_tool(each) for each in tools]

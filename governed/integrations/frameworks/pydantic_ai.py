@@ -24,6 +24,7 @@ class Guarded(Adapter):
 
     toolset: Any
     _pauses = (ApprovalRequired, CallDeferred)
+    _for_the_model = (ModelRetry,)
 
     def _adopt(self, tools: Iterable[Any]) -> list[FrameworkTool]:
         wrapped: Any = tools if isinstance(tools, FunctionToolset) else FunctionToolset(list(tools))

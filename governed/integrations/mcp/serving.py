@@ -21,10 +21,13 @@ from governed.agent import Agent
 from governed.integrations.mcp.asking import Request
 from governed.integrations.mcp.http_sessions import EndSession, HttpSessions
 from governed.integrations.mcp.pipes import MessageLines
+from governed.integrations.mcp.protected_resource import ProtectedResource
 from governed.integrations.mcp.shortcuts import Incoming
+from governed.integrations.web import readiness
 from governed.integrations.web.access import Access, rules_of
 from governed.integrations.web.middleware import AccessMiddleware, principal_of
 from governed.policy.principal import Principal
+from governed.runtime import Runtime
 from governed.sandbox.process import LINE_BYTES
 
 PATH = "/mcp"
@@ -58,10 +61,15 @@ def caller_of(request: Request, on_stdio: Principal | None) -> tuple[Principal |
     return principal_of(http.scope), http.headers.get("mcp-session-id") if has_session else None
 
 
-def app_for(server: AgentServer, access: Access) -> ASGIApp:
+def app_for(server: AgentServer, access: Access, runtime: Runtime | None = None) -> ASGIApp:
     """Our middleware checks Host, Origin and size, in place of the SDK."""
-    sessions = HttpSessions(server, rules_of(access).max_bytes, server.end_session)
-    return AccessMiddleware(Router([Route(PATH, sessions)], lifespan=sessions.lifespan), access)
+    rules = rules_of(access)
+    sessions = HttpSessions(server, rules.max_bytes, server.end_session)
+    resource = ProtectedResource(PATH, server.name, rules.provider.settings) if rules.provider else None
+    public = [*(resource.routes() if resource else ()), *([readiness.route_for(runtime)] if runtime else ())]
+    router = Router([Route(PATH, sessions), *public], lifespan=sessions.lifespan)
+    paths = [route.path for route in public]
+    return AccessMiddleware(router, access, paths, challenge=resource.challenge if resource else None)
 
 
 async def serve_stdio(server: AgentServer) -> None:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from urllib.parse import urlencode
-
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,7 +10,7 @@ from governed.formats.text import quoted
 from governed.guard.approvals import Approval, NoSuchCall
 from governed.integrations.server.bodies import Answer, Me, Waiting
 from governed.integrations.server.cards import card_for
-from governed.integrations.server.handling import as_json, read_body
+from governed.integrations.server.handling import as_json, link_to_next, number_in, read_body
 from governed.integrations.web.carrier import Carrier
 from governed.integrations.web.middleware import Refusal, principal_of
 from governed.integrations.web.service import Service
@@ -59,18 +56,18 @@ class ApprovalRoutes:
             only_own=query.get("mine") == "true",
             tool=query.get("tool", ""),
             words=query.get("q", "")[:500].split()[:_SEARCH_WORDS],
-            after=_number(request, "after"),
-            most=_number(request, "limit") or _ALL,
+            after=number_in(request, "after"),
+            most=number_in(request, "limit") or _ALL,
         )
-        headers = {"X-Total-Count": str(page.total)}
-        if page.next is not None:
-            headers["Link"] = f'<?{urlencode({**query, "after": page.next})}>; rel="next"'
+        headers = {"X-Total-Count": str(page.total), **link_to_next(request, page.next)}
         return as_json([self._card(case, who) for case in page.cases], headers)
 
     async def approval(self, request: Request) -> Waiting:
         """See one call, and what became of it."""
-        who = principal_of(request.scope)
-        return self._card(await self._visible(request.path_params["call"], who), who)
+        return await self.card_of(request.path_params["call"], principal_of(request.scope))
+
+    async def card_of(self, call: str, who: Principal) -> Waiting:
+        return self._card(await self._visible(call, who), who)
 
     async def answer(self, request: Request) -> Waiting:
         """Approve, confirm or reject one call. The same answer again returns the first. Its run goes on by itself."""
@@ -118,11 +115,3 @@ class ApprovalRoutes:
 
 def _not_found(call: str) -> NoSuchCall:
     return NoSuchCall(f"no call {quoted(call, 80)} waits for you")
-
-
-def _number(request: Request, name: str) -> int | None:
-    if (text := request.query_params.get(name)) is None:
-        return None
-    if not re.fullmatch(r"[1-9][0-9]{0,14}", text):
-        raise Refusal(422, f"{name} must be a whole number from 1 up")
-    return int(text)

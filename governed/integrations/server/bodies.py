@@ -111,6 +111,7 @@ class Run(BaseModel):
     manifest: str
     thread: str | None = None
     approvals: list[str] = Field(default=[], description="The calls that a paused run waits for.")
+    resumable: bool = Field(default=False, description="It failed on its model or its server, and may be resumed.")
 
 
 class Said(BaseModel):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -19,6 +21,7 @@ from governed.integrations.web.middleware import Refusal
 from governed.integrations.web.oidc import ProviderUnavailable
 from governed.integrations.web.service import NoSuchRun
 from governed.runtime.approvals.broker import TooLate
+from governed.runtime.engine.engine import Closed
 
 B = TypeVar("B", bound=Body)
 
@@ -28,6 +31,7 @@ _STATUSES: dict[type[GovernedError], int] = {  # the first that fits
     OwnRequest: 403,
     TooLate: 409,
     InputError: 422,
+    Closed: 503,
     RefusedError: 409,
     ProviderUnavailable: 503,
 }
@@ -48,6 +52,19 @@ def endpoint(handler: Callable[[Request], Awaitable[Any]]) -> Callable[[Request]
 
 def as_json(reply: object, headers: Mapping[str, str]) -> Response:
     return Response(to_json(reply), media_type="application/json", headers={"Cache-Control": "no-store", **headers})
+
+
+def link_to_next(request: Request, after: int | None) -> dict[str, str]:
+    query = urlencode({**request.query_params, "after": after})
+    return {} if after is None else {"Link": f'<?{query}>; rel="next"'}
+
+
+def number_in(request: Request, name: str) -> int | None:
+    if (text := request.query_params.get(name)) is None:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,14}", text):
+        raise Refusal(422, f"{name} must be a whole number from 1 up")
+    return int(text)
 
 
 async def read_body(request: Request, kind: type[B]) -> B:

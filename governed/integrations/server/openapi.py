@@ -65,7 +65,7 @@ def document(agent: Agent[Any, Any], operations: Sequence[Operation], root: str)
                 "default": {"description": "Refused.", "content": content(Error)},
             },
         }
-    for operation in (*paths["/health"].values(), *paths["/sign-in"].values()):
+    for operation in (*paths["/health"].values(), *paths["/ready"].values(), *paths["/sign-in"].values()):
         operation["security"] = []
     input, output = (
         adopted(typed.schema or {"type": "string"}) for typed in (compiled(agent).input, compiled(agent).output)

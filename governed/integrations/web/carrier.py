@@ -67,6 +67,10 @@ class Carrier:
 
     async def _look(self) -> None:
         await self._engine.broker.sweep()
+        await self._engine.controls.halts.announce()
+        if self._engine.scheduler().runs:
+            for run in await self._engine.store.results.to_be_cancelled():
+                self._engine.cancel(run)
         due = await self._engine.store.approvals.due_runs(self._service.surface, self._service.agent.name)
         self._put_off = {run: until for run, until in self._put_off.items() if until > time.monotonic()}
         self._carrying = {run: task for run, task in self._carrying.items() if not task.done()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -28,14 +28,22 @@ class Refusal(Exception):
 class AccessMiddleware:
     """`public` are the paths that anyone may GET. Anyone may POST to `sign_in`, at the rate of a stranger.
 
-    They still get the checks of Host and Origin.
+    They still get the checks of Host and Origin. `challenge` gives a 401's WWW-Authenticate.
     """
 
-    def __init__(self, app: ASGIApp, access: Access, public: Collection[str] = (), sign_in: str | None = None) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        access: Access,
+        public: Collection[str] = (),
+        sign_in: str | None = None,
+        challenge: Callable[[Request], str] | None = None,
+    ) -> None:
         self._app = app
         self._rules = rules_of(access)
         self._public = public
         self._sign_in = sign_in
+        self._challenge = challenge
         self._rates = _Rates(self._rules.per_minute)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -72,7 +80,8 @@ class AccessMiddleware:
             raise Refusal(503, error.message) from None
         self._count(request, principal)
         if principal is None:
-            raise Refusal(401, "this needs a valid bearer token or sign-in", {"WWW-Authenticate": "Bearer"})
+            challenge = self._challenge(request) if self._challenge else "Bearer"
+            raise Refusal(401, "this needs a valid bearer token or sign-in", {"WWW-Authenticate": challenge})
         return principal
 
     def _count(self, request: Request, principal: Principal | None) -> None:

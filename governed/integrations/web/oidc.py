@@ -60,7 +60,7 @@ class OpenIdProvider:
             raise BuildError(f"`oidc` must be an Oidc, not a {type(settings).__name__}")
         with needing("server", "Sign-in"):
             import jwt  # noqa: F401
-        self._settings = settings
+        self.settings = settings
         self._metadata: dict[str, Any] = {}
         self._keys: list[Any] = []
         self._fetched = -math.inf
@@ -76,16 +76,16 @@ class OpenIdProvider:
 
     async def authorization_url(self) -> str | None:
         """The page adds its own address, the state, the nonce and the PKCE challenge."""
-        if self._settings.client_id is None:
+        if self.settings.client_id is None:
             return None
         await self._refresh(KEYS_SECONDS)
-        url, scopes = self._endpoint("authorization_endpoint"), dict.fromkeys(["openid", *self._settings.scopes])
-        query = {"response_type": "code", "client_id": self._settings.client_id, "scope": " ".join(scopes)}
+        url, scopes = self._endpoint("authorization_endpoint"), dict.fromkeys(["openid", *self.settings.scopes])
+        query = {"response_type": "code", "client_id": self.settings.client_id, "scope": " ".join(scopes)}
         return f"{url}{'&' if '?' in url else '?'}{urlencode(query)}"
 
     async def redeem(self, code: str, verifier: str, redirect_uri: str, nonce: str) -> str:
         """The ID token for an authorization code. Raises `InputError`, which says why not."""
-        client, secret = self._settings.client_id, self._settings.client_secret
+        client, secret = self.settings.client_id, self.settings.client_secret
         if client is None:
             raise InputError("this server has no client id to sign in with")
         await self._refresh(KEYS_SECONDS)
@@ -101,7 +101,7 @@ class OpenIdProvider:
     async def _checked(self, token: str, nonce: str | None) -> Principal:
         import jwt
 
-        settings = self._settings
+        settings = self.settings
         try:
             claims = jwt.decode(
                 token,
@@ -133,7 +133,7 @@ class OpenIdProvider:
 
         if time.monotonic() - self._fetched < oldest:
             return
-        issuer = self._settings.issuer
+        issuer = self.settings.issuer
         if time.monotonic() - self._failed < REFETCH_SECONDS:
             raise ProviderUnavailable(f"the sign-in provider {issuer} can't be used now")
         try:
@@ -163,7 +163,7 @@ class OpenIdProvider:
                 return dict((await client.request(method, url, **options)).json())
         except (httpx.HTTPError, ValueError, TypeError) as error:
             cause = type(error).__name__
-            raise ProviderUnavailable(f"the sign-in provider {self._settings.issuer} can't be used: {cause}") from None
+            raise ProviderUnavailable(f"the sign-in provider {self.settings.issuer} can't be used: {cause}") from None
 
 
 def _claim(claims: Mapping[str, Any], path: str) -> Any:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from governed.agent import Agent, Result
 from governed.agent.definition import compiled
 from governed.agent.run_events import Event
-from governed.errors import InputError, RefusedError
+from governed.errors import InputError, RefusedError, StateError
 from governed.formats.text import quoted
+from governed.integrations.web.lost_runs import as_it_stands
 from governed.policy.principal import Principal, owner_of
 from governed.runtime import Handle, Runtime
 from governed.runtime.approvals.life import WAITING
@@ -21,11 +22,11 @@ from governed.runtime.engine.abandoning import abandon
 from governed.runtime.engine.pacing import Stream
 from governed.runtime.engine.served_results import as_served, reason_of
 from governed.runtime.runtime import RunOptions, engine_of
-from governed.runtime.state.results import Served, StoredResult
+from governed.runtime.state.results import ResultPage, Served, StoredResult
 
 Deps = Callable[[Principal], Any]
 
-RUNS_KEPT = 1_000  # how many of each principal's runs a surface remembers
+_CANCEL_SECONDS = 10  # for another replica to stop a run
 
 
 class NoSuchRun(InputError):
@@ -95,11 +96,28 @@ class Service:
         except (NoSuchRun, RefusedError):
             if running := self.engine.scheduler().runs.get(run_id):
                 await asyncio.wait([running])
-            elif (stored := await self.stored(run_id, principal)) is None or stored.status == "paused":
+                return
+            stored = await self.stored(run_id, principal)
+            if stored is None or stored.status == "paused" or stored.resumable:
                 raise
+
+    async def cancel(self, run_id: str, principal: Principal) -> None:
+        """A run that is under way, here or on another replica. Returns once it has stopped."""
+        if running := self.engine.scheduler().runs.get(run_id):
+            running.cancel()
+            await asyncio.wait([running])
+            return
+        await self.engine.store.results.ask_to_cancel(run_id)
+        for _ in range(_CANCEL_SECONDS * 10):
+            if (stored := await self.stored(run_id, principal)) is None or stored.status != "running":
+                return
+            await asyncio.sleep(0.1)
+        raise RefusedError("the replica that carries the run has been asked to stop it, and hasn't yet")
 
     async def abandon(self, run_id: str, principal: Principal) -> None:
         engine = self.engine
+        if pausing := engine.scheduler().runs.get(run_id):  # and about to let go of its journal
+            await asyncio.wait([pausing])
         ending = abandon(
             engine.services(), compiled(self.agent), run_id, principal.id, keep_journal=engine.keeps_journals
         )
@@ -122,16 +140,30 @@ class Service:
 
     async def stored(self, run_id: str, principal: Principal) -> StoredResult | None:
         found = await self.engine.store.results.of_run(run_id)
-        return found if found and (found.owner, found.agent) == (owner_of(principal), self.agent.name) else None
+        if found is None or (found.owner, found.agent) != (owner_of(principal), self.agent.name):
+            return None
+        return await as_it_stands(found, self.engine)
 
     async def of_task(self, task: str, principal: Principal) -> StoredResult | None:
-        return await self.engine.store.results.of_task(owner_of(principal), self.agent.name, task)
+        found = await self.engine.store.results.of_task(owner_of(principal), self.agent.name, task)
+        return await as_it_stands(found, self.engine) if found else None
 
-    async def has_paused(self, run_id: str, principal: Principal) -> bool:
+    async def of_owner(self, principal: Principal, most: int, after: int | None = None) -> ResultPage:
+        page = await self.engine.store.results.of_owner(owner_of(principal), self.agent.name, most, after)
+        return ResultPage([await as_it_stands(each, self.engine) for each in page.results], page.next)
+
+    async def has_paused(self, run_id: str) -> bool:
         """Now or earlier."""
-        if await self.stored(run_id, principal):
-            return True
-        return run_id not in self.engine.scheduler().runs and bool(await self.engine.broker.of_run(run_id))
+        return any(case.can_pause for case in await self.engine.broker.of_run(run_id))
+
+    async def ended(self, result: Result[Any], principal: Principal) -> StoredResult:
+        """As the state has it. Only a failed run's result doesn't tell all, and its state may be what failed."""
+        served = self.as_served(result, principal)
+        if result.status == "failed":
+            with suppress(StateError):
+                stored = await self.stored(result.run_id, principal)
+                return stored if stored and stored.status == "failed" else served
+        return served
 
     def as_served(self, result: Result[Any], principal: Principal) -> StoredResult:
         reason_of(result)  # which logs a failure

@@ -47,6 +47,10 @@ def tool_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Loss]:
             each.rule for each in old.arguments if each.argument == name and "max_total" in each.constraint.tests
         )
         yield f"{rule}.max_total", f"{name} of {new.tool} no longer counts towards the run's total"
+    if old.hides_errors and not new.hides_errors:
+        yield "tool_errors", "the model is now told the text of a tool's exception"
+    for name in sorted(old.subjects - new.subjects):
+        yield f"tools.{new.tool}.subjects", f"erasing a subject no longer reaches the runs that name them in {name}"
     if old.business:
         from governed.review.rules.business_gains import NO_RULES, business_losses
 

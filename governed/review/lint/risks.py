@@ -74,6 +74,10 @@ def _business_risks(users: dict[Layer, list[Rules]], tools: list[Rules]) -> Iter
     return (Risk(check, rule, why, _place(layer, rule)) for check, layer, rule, why in found)
 
 
+def shows_tool_errors(manifest: Manifest) -> bool:
+    return any(not rules.hides_errors for seat in _seats(PlacedAgent(manifest)) for rules in seat.tools())
+
+
 def _uncapped(seat: PlacedAgent) -> Iterator[Risk]:
     """A budget replaces the default one whole, and one step may make any number of calls. A cap covers all beneath."""
     spec = seat.spec

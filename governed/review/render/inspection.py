@@ -109,7 +109,8 @@ def _terms(rules: Rules) -> list[str]:
         terms.append(f"can label the run {', '.join(sorted(labels))}")
     if rules.is_lookup:
         terms.append("be called by the guard, which shows the result to no model")
-    return list(dict.fromkeys(terms)) or ["be called with any arguments"]
+    about = [f"is about the person in {', '.join(sorted(rules.subjects))}"] if rules.subjects else []
+    return (list(dict.fromkeys(terms)) or ["be called with any arguments"]) + about
 
 
 def _business_terms(rules: Rules) -> Iterator[str]:
@@ -156,6 +157,8 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
             if key not in _UNLISTED and (value or key == "budget"):
                 yield owner + key, _plainly(value) or "none"
         for layer in rulebook.layers():
+            if layer.data.tool_errors:
+                yield f"{owner}tool_errors", layer.data.tool_errors
             if layer.data.environment:
                 yield f"{owner}environment", _plainly(layer.data.environment)
             if approvals := to_builtins(layer.data.approvals, order="sorted"):

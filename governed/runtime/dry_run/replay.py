@@ -15,7 +15,7 @@ from governed.errors import InputError, ModelError
 from governed.guard.guard import RunGuard
 from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
-from governed.guard.signals import Fail, Halt
+from governed.guard.signals import EndRun, Fail
 from governed.guard.stages import PendingCall
 from governed.guard.tally import Tally
 from governed.ledger.recorder import Recorder
@@ -54,7 +54,7 @@ async def replay(services: Services, order: RunOrder, history: JournalState) -> 
     """It starts afresh, with the labels that the run began with, and not those that its thread has taken on since."""
     tally, thread = Tally(labels=frozenset(history.header.labels)), None
     if key := order.thread_key:
-        thread = await ThreadView.read(services.store, key, history.header.turns)
+        thread = await ThreadView.read(services.store, key, order.agent, history)
         thread.trust_the_user(tally)
     tally.trust(USER, history.header.input)
     unrecorded = replace(services, recorder=_Unrecorded(services.recorder.folder))
@@ -77,8 +77,11 @@ class _Unrecorded(Recorder):
     def write(self, record: Record) -> int:
         return 0
 
+    async def writable(self) -> None:
+        pass
 
-class _OffTheRecord(Halt):
+
+class _OffTheRecord(EndRun):
     """The journal has no more to tell."""
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict
 
 from governed.agent.definition import AnyAgent, CompiledAgent, compiled
 from governed.agent.result import Result
-from governed.errors import InputError, RefusedError, suggest
+from governed.errors import InputError, LedgerError, RefusedError, StateError, suggest
 from governed.formats.text import inert
 from governed.ledger.recorder import Recorder
 from governed.policy.principal import Principal, owner_of
@@ -25,11 +26,17 @@ from governed.runtime.engine.scheduler import RunScheduler
 from governed.runtime.engine.workspaces import PathName, Workspaces
 from governed.runtime.handle import Handle
 from governed.runtime.notices.notifier import Notifier
+from governed.runtime.operating.controls import Controls
 from governed.runtime.quotas import Accounts, PrincipalAccount
 from governed.runtime.state.journal_state import JournalState
 from governed.runtime.state.results import Served
 from governed.runtime.state.run_states import RunState
 from governed.runtime.state.store import Store
+
+
+class Closed(RefusedError):
+    def __init__(self) -> None:
+        super().__init__("this runtime has been closed")
 
 
 class RunOptions(TypedDict, total=False):
@@ -38,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     thread: str | None  # a conversation to go on with. Each principal has threads of their own.
     workspace: PathName | None
     skill: str | None  # instead of routing
+    subjects: Iterable[str | int] | str | int | None  # whom it is about, for erasure
 
 
 class Engine:
@@ -48,6 +56,7 @@ class Engine:
         store: Store,
         asking: Asking,
         notifier: Notifier,
+        controls: Controls,
         workspaces: Workspaces,
         pinned: set[str] | None,
         listeners: list[Listener],
@@ -60,6 +69,7 @@ class Engine:
         self.asking = asking
         self.broker = asking.broker
         self.notifier = notifier
+        self.controls = controls
         self.workspaces = workspaces
         self.listeners = listeners
         self.concurrency = concurrency
@@ -72,7 +82,7 @@ class Engine:
     def accept(self, agent: AnyAgent, skill: str | None = None) -> CompiledAgent:
         """Raises unless this runtime may run the agent now."""
         if self.is_closed:
-            raise RefusedError("this runtime has been closed")
+            raise Closed
         checked = check_agent(agent, skill)
         if self._pinned is not None and checked.manifest.hash not in self._pinned:
             message = f"{checked.name} compiles to the manifest {checked.manifest.hash}, which isn't a pinned one"
@@ -90,6 +100,7 @@ class Engine:
         """`input` is checked already. `extensions` and `listeners` are for this run alone."""
         principal, thread = options.get("principal"), options.get("thread")
         check_owner(principal, thread)
+        extensions = [*extensions, *self.controls.for_run(agent, owner_of(principal), options.get("subjects"))]
         if listeners := [*self.listeners, *listeners_of(agent), *listeners]:
             extensions = [*extensions, Reporter(broadcaster(listeners, self.scheduler().listening))]
             extensions += call_contexts(listeners)
@@ -158,7 +169,8 @@ class Engine:
         return JournalState(run_id, await self.store.read_journal(run_id))
 
     def services(self) -> Services:
-        return Services(self.recorder, self.store, self.asking, self.scheduler().connections)
+        scheduler = self.scheduler()
+        return Services(self.recorder, self.store, self.asking, scheduler.connections, scheduler.suspending)
 
     def scheduler(self) -> RunScheduler:
         """That of the present event loop."""
@@ -170,17 +182,23 @@ class Engine:
             self._schedulers[loop] = RunScheduler(self.store, self.concurrency)
         return self._schedulers[loop]
 
-    async def aclose(self, timeout: float | None) -> None:
+    async def drain(self, timeout: float | None, suspend: bool) -> None:
+        """Take no new run, and see those under way to an end. The state and the ledger stay open."""
         self.is_closed = True
+        for loop, scheduler in list(self._schedulers.items()):
+            if loop is asyncio.get_running_loop():
+                await scheduler.drain(timeout, suspend)
+            elif loop.is_running():
+                await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(scheduler.drain(timeout, suspend), loop))
+
+    async def aclose(self, timeout: float | None, suspend: bool) -> None:
         try:
-            for loop, scheduler in list(self._schedulers.items()):
-                if loop is asyncio.get_running_loop():
-                    await scheduler.drain(timeout)
-                elif loop.is_running():
-                    await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(scheduler.drain(timeout), loop))
+            await self.drain(timeout, suspend)
         finally:
             self._schedulers.clear()
             await self.notifier.aclose()
+            with suppress(StateError, LedgerError):  # the next start then reads more of the ledger
+                await self.controls.aclose()
             await self.store.aclose()
             self.recorder.close()
 
@@ -209,6 +227,7 @@ class Engine:
         try:
             history = JournalState(run_id, rows)
             check_resumable(history, compiled(agent), accept)
+            await self.controls.restore_check.check_resumable(history)
             order = self.order_again(agent, history, deps, listeners)
             order = replace(order, served=order.served or served)
             if history.state_of(run_id) is RunState.INTERRUPTED and not self.store.shared:  # else see `handover`

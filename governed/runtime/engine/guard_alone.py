@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from governed.agent.loop.seam import AgentRun
 from governed.agent.result import Pause
-from governed.errors import ToolError
+from governed.errors import GovernedError, ToolError
 from governed.guard import Guard
-from governed.guard.signals import Fail, Halt
+from governed.guard.signals import EndRun, Fail
 from governed.guard.tally import Tally
 from governed.policy.arguments import USER
+from governed.runtime.engine.deps import opened
 from governed.runtime.engine.journalled import NO_JOURNAL
 from governed.runtime.engine.run_order import RunOrder, Services, grow_tree, new_run_id
 from governed.runtime.engine.runner import Runner, uninterrupted
@@ -23,12 +25,20 @@ from governed.tools.context import Context
 @asynccontextmanager
 async def guard_alone(services: Services, order: RunOrder) -> AsyncIterator[Guard]:
     """The order's input is what the user typed."""
+    async with AsyncExitStack() as resources:
+        order = replace(order, deps=await opened(order.deps, resources))
+        yield await resources.enter_async_context(_guarding(services, order))
+
+
+@asynccontextmanager
+async def _guarding(services: Services, order: RunOrder) -> AsyncIterator[Guard]:
     if order.account:
         order.account.admit()
     tally = Tally(sources={USER: [order.input]})
     tree = grow_tree(services, order, JournalState(new_run_id()), tally, can_pause=False)
     runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane=None)
     run, guard = runner.open(NO_JOURNAL)
+    await runner.prepare()
     runner.begin(order.input)
     result = None
     try:
@@ -63,6 +73,7 @@ class _ContainedHost:
             return await self._run.run_from(context, tool, agent, input, capture, ephemeral)
         except Pause:
             raise ToolError(f"{agent.name} made a call that needs approval, and got no answer.") from None
-        except Halt as signal:
+        except EndRun as signal:
             cause = signal.error if isinstance(signal, Fail) else signal
-            raise ToolError(f"{agent.name} didn't finish: {cause}") from None
+            told = cause if isinstance(cause, GovernedError | EndRun) else type(cause).__name__
+            raise ToolError(f"{agent.name} didn't finish: {told}") from None

@@ -14,10 +14,9 @@ from governed.errors import ModelError, StateError
 from governed.guard.approvals import ApprovalRequest
 from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
-from governed.guard.stages import CallObserver, DecidedCall, FinishedCall, PendingCall
+from governed.guard.stages import Assessment, CallObserver, DecidedCall, FinishedCall, PendingCall, ValidCall
 from governed.models.messages import ToolCall
 from governed.models.model import Model, Reply, Request, reply_to_data
-from governed.policy.facts import CallFacts
 from governed.runtime.engine.live import LiveEffects
 from governed.runtime.engine.typed_outputs import class_name, typed_outcome
 from governed.runtime.state.journal_state import PastCall, PastRun, fingerprint
@@ -128,11 +127,13 @@ class CallJournal(CallObserver):
     def requested(self, call: PendingCall) -> None:
         self._fingerprints[call.id] = fingerprint(call.request)
 
-    async def checked(self, call: str, facts: CallFacts) -> None:
-        if facts.business and not facts.approved:  # a replay gives the verdict before approval
+    async def decided(self, host: Host, call: ValidCall, found: Assessment) -> None:
+        facts = found.facts
+        if facts and facts.business and not facts.approved:  # a replay gives the verdict before approval
             from governed.policy.business.disclosure import facts_text
 
-            await self._journal.append(CallChecked(run=self._run, call=call, facts=facts_text(facts.business)))
+            row = CallChecked(run=self._run, call=call.pending.id, facts=facts_text(facts.business))
+            await self._journal.append(row)
 
     async def waiting(self, call: DecidedCall, request: ApprovalRequest) -> None:
         row = CallWaiting(run=self._run, call=call.id, tool=call.rules.tool, fingerprint=self._fingerprints[call.id])

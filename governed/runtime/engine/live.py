@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from governed.agent.definition import CompiledAgent
 from governed.agent.result import Result
+from governed.guard.brakes import Brake
 from governed.guard.guard import RunGuard
 from governed.guard.outcome import Outcome
 from governed.guard.scope import RunScope
@@ -48,6 +49,12 @@ class EffectsWrapper:
 class Extension:
     """A feature that follows every run of one tree. A tree that doesn't have it pays nothing for it."""
 
+    async def before_run(self, root: RunScope, is_new: bool) -> None:
+        """Before the first entry of each attempt at the root. Raising refuses the run."""
+
+    def brake(self) -> Brake | None:
+        return None
+
     def wrap(self, effects: LiveEffects, agent: CompiledAgent, scope: RunScope) -> LiveEffects:
         return effects
 
@@ -78,6 +85,7 @@ class Performer:
         labels = sorted(scope.shared.tally.labels)
         try:
             reply = await attempt(model, request)
+            await scope.shared.recorder.writable()
         finally:
             seqs = [self._record(each, labels) for each in attempts]
         return RecordedReply(reply, seqs[-1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +13,26 @@ from msgspec import structs
 from governed.agent.definition import CompiledAgent
 from governed.agent.loop.seam import AgentRun
 from governed.agent.result import Result
-from governed.errors import GovernedError, RefusedError
+from governed.errors import GovernedError, ModelError, RefusedError
 from governed.ledger.entry import now
 from governed.models.messages import message_from_data
 from governed.policy.arguments import USER
+from governed.runtime.engine.actions import TurnActions
+from governed.runtime.engine.deps import opened
 from governed.runtime.engine.handover import Handover, NoHandover
 from governed.runtime.engine.reconciling import boot_id
+from governed.runtime.engine.retrying import keep_for_retry
 from governed.runtime.engine.run_order import RunOrder, Services, grow_tree
 from governed.runtime.engine.runner import Runner, ended_row, uninterrupted
-from governed.runtime.engine.served_results import as_served
+from governed.runtime.engine.served_results import as_running, as_served
 from governed.runtime.engine.thread_view import Contribution, ThreadView
 from governed.runtime.engine.tree import RunTree
 from governed.runtime.state.encoding import VERSION
 from governed.runtime.state.journal_state import JournalState
 from governed.runtime.state.rows import Header, PausedRow, Resumed, RunEnded, StoredPrincipal
 from governed.runtime.state.run_states import can_go_on, state_after
-from governed.runtime.state.store import Journal
+from governed.runtime.state.store import Journal, Suspended, Turn
+from governed.runtime.state.unfinished_turns import UnfinishedTurns
 
 
 def check_resumable(history: JournalState, agent: CompiledAgent, accepted: str | None) -> None:
@@ -60,17 +65,27 @@ class RootRun:
         self._journal = journal
         self._handover = Handover(services.recorder, history, worker) if services.store.shared else NoHandover()
         self._can_go_on = bool(history.rows)
+        self._worker = worker
+        self._actions = TurnActions(history.rows)
 
     async def run(self, *, keep_journal: bool) -> Result[Any]:
         """The caller holds the thread."""
+        async with AsyncExitStack() as resources:
+            self.order = replace(self.order, deps=await opened(self.order.deps, resources))
+            return await self._attempt(resources, keep_journal)
+
+    async def _attempt(self, resources: AsyncExitStack, keep_journal: bool) -> Result[Any]:
         order, began = self.order, time.monotonic()
         tree = await self._grow_tree()
+        runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane="")
         # Before the first entry, so that a cancellation meanwhile leaves no run open in the ledger.
         if self._history.rows:
             await tree.approvals.take_up(self._history)
         briefing = await self._waiting_in_thread() if tree.thread else ""
-
-        runner = Runner(tree, order.agent, tree.root_scope(order.agent), lane="")
+        await runner.prepare()
+        if order.served:
+            running = as_running(self._history.root, order.agent, tree.shared.owner, order.thread, order.served)
+            await self._services.store.results.keep(running)
         try:
             journal = await self._begin(runner, tree)
         except GovernedError as error:
@@ -80,16 +95,24 @@ class RootRun:
 
         async def conclude(result: Result[Any]) -> Result[Any]:
             try:
+                await resources.aclose()  # first, so that a commit that fails fails the run
+            except Exception as error:
+                result = runner.stopped_by(error)
+            try:
                 result = await self._commit_turn(runner, run, tree, result)
                 await self._note_end(journal, tree, result, time.monotonic() - began, keep_journal)
             except GovernedError as error:
                 result = runner.stopped_by(error)
-            self._can_go_on = can_go_on(state_after(result))
+            self._can_go_on = self._is_resumable(result)
+            with suppress(asyncio.CancelledError):  # it has ended already
+                await self._services.recorder.writable()
             return runner.end(result)
 
         try:
             result = await runner.drive(run, guard, order.input, order.skill)
         except asyncio.CancelledError:
+            if self._services.suspending.is_set():
+                return await conclude(runner.stopped_by(Suspended("the runtime stopped", "Resume the run.")))
             await conclude(runner.result("cancelled"))
             raise
         return await conclude(result)
@@ -102,12 +125,13 @@ class RootRun:
         order, history = self.order, self._history
         tally, thread = history.tally(), None
         if key := order.thread_key:
-            thread = await ThreadView.read(self._services.store, key, history.header.turns if history.rows else None)
+            thread = await ThreadView.read(self._services.store, key, order.agent, history)
             tally.take_on(thread.labels)
             thread.trust_the_user(tally)
             for row in history.rows:  # the children that had ended
                 if isinstance(row, RunEnded) and row.lane is not None:
                     thread.add(Contribution(row.lane, [*map(message_from_data, row.messages)], row.notes))
+            order = replace(order, extensions=[*order.extensions, self._actions])
         tally.trust(USER, order.agent.input.message(order.input).text)
         return grow_tree(self._services, order, history, tally, thread)
 
@@ -142,7 +166,7 @@ class RootRun:
             principal=StoredPrincipal.of(order.principal),
             workspace=order.workspace.root,
             thread=order.thread,
-            turns=len(tree.thread.turns) if tree.thread else 0,
+            turns=tree.thread.visible if tree.thread else 0,
             labels=sorted(tree.shared.tally.labels),
             salt=tree.shared.salt.hex(),
             served=order.served,
@@ -160,25 +184,45 @@ class RootRun:
         return f"These calls, from earlier in this conversation, still wait for approval: {calls}. {advice}"
 
     async def _commit_turn(self, runner: Runner, run: AgentRun, tree: RunTree, result: Result[Any]) -> Result[Any]:
-        if tree.thread is None or not runner.contribute(run, self.order.input, result):
+        if (thread := tree.thread) is None:
             return result
-        turn = tree.thread.turn(result.run_id, tree.shared.tally.labels)
-        return replace(result, turn=await uninterrupted(self._services.store.add_turn(tree.thread.key, turn)))
+        store, labels = self._services.store, tree.shared.tally.labels
+        unfinished = UnfinishedTurns(store.tables)
+        if runner.contribute(run, self.order.input, result):
+            number = await uninterrupted(store.add_turn(thread.key, thread.turn(result.run_id, labels)))
+            if self._history.rows:
+                await uninterrupted(unfinished.drop(result.run_id))
+            return replace(result, turn=number)
+        said = run.said or self.order.agent.input.message(self.order.input)
+        if messages := self._actions.as_messages(said, run.so_far(), result.status):
+            turn = Turn(result.run_id, {"": messages}, labels=sorted(labels))
+            await uninterrupted(unfinished.keep(thread.key, thread.length, turn))
+        return result
+
+    def _is_resumable(self, result: Result[Any]) -> bool:
+        return can_go_on(state_after(result)) or self._is_retryable(result)
+
+    def _is_retryable(self, result: Result[Any]) -> bool:
+        """In a cluster, a job that has failed has ended."""
+        return isinstance(result.error, ModelError) and not self._worker
 
     async def _note_end(
         self, journal: Journal, tree: RunTree, result: Result[Any], seconds: float, keep_journal: bool
     ) -> None:
         if result.status == "paused":
             await journal.append(PausedRow(run=result.run_id, seconds=seconds))
-        elif can_go_on(state_after(result)):
-            return
-        if (served := self.order.served) and (result.status == "paused" or self._history.rows):
-            stored = as_served(result, self.order.agent, tree.shared.owner, served)
+        if served := self.order.served:
+            stored = as_served(
+                result, self.order.agent, tree.shared.owner, served, resumable=self._is_resumable(result)
+            )
             await uninterrupted(self._services.store.results.keep(stored))
         if result.status == "paused":
             await tree.approvals.pause()
+        if can_go_on(state_after(result)):
             return
         if tree.approvals.has_cases:
             await uninterrupted(tree.approvals.end(result.status))
-        if keep_journal:
+        if isinstance(result.error, ModelError) and self._is_retryable(result):
+            await keep_for_retry(self._services.store, journal, result.run_id, result.error, seconds)
+        elif keep_journal:
             await journal.append(ended_row(self.order.agent, result))

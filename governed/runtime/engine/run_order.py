@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Services:
     store: Store
     asking: Asking
     connections: Connections  # of the present event loop
+    suspending: asyncio.Event  # once it is set, a run that is cancelled can be resumed
 
 
 @dataclass(frozen=True, slots=True)

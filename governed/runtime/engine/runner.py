@@ -16,6 +16,7 @@ from governed.agent.loop.logic import perform
 from governed.agent.loop.seam import AgentRun, Origin
 from governed.agent.result import Pause, Result, Status, Stop
 from governed.errors import GovernedError, LedgerError, RefusedError, StateError
+from governed.guard.breakdowns import log_breakdown
 from governed.guard.guard import RunGuard
 from governed.guard.scope import RunScope
 from governed.guard.signals import Fail
@@ -54,6 +55,12 @@ class Runner:
         self._lane = lane
         self._state = tree.history.state_of(scope.run_id)
 
+    async def prepare(self) -> None:
+        """For the root, before `begin`."""
+        for extension in self._tree.extensions:
+            await extension.before_run(self.scope, self._state is RunState.NEW)
+        await self.scope.shared.recorder.writable()
+
     def begin(self, input: Any, succession: Succession = _FIRST) -> int:
         """Record the start, with all that deciding again needs besides each call's facts. Returns the entry's `seq`."""
         scope, shared = self.scope, self.scope.shared
@@ -87,7 +94,8 @@ class Runner:
         observers = [observer for each in tree.extensions if (observer := each.observer(scope))]
         if journal is not NO_JOURNAL:
             observers.append(CallJournal(scope.run_id, journal))
-        guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals, observers, tree.business)
+        brakes = [brake for each in tree.extensions if (brake := each.brake())]
+        guard = RunGuard(scope, agent.executors, agent.interceptors, tree.approvals, observers, tree.business, brakes)
         live: LiveEffects = Performer(guard, tree.connections)
         for extension in reversed(tree.extensions):
             live = extension.wrap(live, agent, scope)
@@ -157,6 +165,8 @@ class Runner:
         error = raised.error if isinstance(raised, Fail) else raised
         if not isinstance(error, Exception):
             raise error
+        if not isinstance(error, GovernedError) and not isinstance(raised, Fail):  # a child has logged its own
+            log_breakdown(f"run {self.scope.run_id}", error)
         reason = error.message if isinstance(error, GovernedError) else f"{type(error).__name__}: {error}"
         return self.result("failed", reason=reason, error=error)
 

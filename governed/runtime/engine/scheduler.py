@@ -19,6 +19,7 @@ class RunScheduler:
         self.runs: dict[str, asyncio.Task[Any]] = {}
         self.listening: set[asyncio.Task[None]] = set()
         self.chores: set[asyncio.Task[None]] = set()  # which go on for as long as the runtime does
+        self.suspending = asyncio.Event()
         self._store = store
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self._queues: dict[ThreadKey, asyncio.Lock] = {}  # which hand over in order of arrival
@@ -45,8 +46,8 @@ class RunScheduler:
                 await held.enter_async_context(self._slots)
             yield
 
-    async def drain(self, timeout: float | None) -> None:
-        """Let the runs end, cancel those that take longer, and close the connections."""
+    async def drain(self, timeout: float | None, suspend: bool) -> None:
+        """Let the runs end, cancel or suspend those that take longer, and close the connections."""
         try:
             for chore in self.chores:
                 chore.cancel()
@@ -54,6 +55,8 @@ class RunScheduler:
             if self.runs:
                 await asyncio.wait(self.runs.values(), timeout=timeout)
         finally:
+            if suspend:
+                self.suspending.set()
             for task in self.runs.values():
                 task.cancel()
             if self.runs:

@@ -12,9 +12,14 @@ from governed.errors import GovernedError
 from governed.formats.text import inert
 from governed.models.messages import usage_to_data
 from governed.runtime.state.results import Served, StoredResult
+from governed.runtime.state.store import Suspended
+
+STOPPED = "The server stopped before the run had ended."
 
 
-def as_served(result: Result[Any], agent: CompiledAgent, owner: str, served: Served) -> StoredResult:
+def as_served(
+    result: Result[Any], agent: CompiledAgent, owner: str, served: Served, *, resumable: bool = False
+) -> StoredResult:
     output = None
     if result.status == "completed":
         text = agent.output.text(result.output)
@@ -31,6 +36,15 @@ def as_served(result: Result[Any], agent: CompiledAgent, owner: str, served: Ser
         usage=usage_to_data(result.usage),
         output=output,
         approvals=[request.call for request in result.approvals],
+        resumable=resumable and result.status == "failed",
+        was_stopped=isinstance(result.error, Suspended),
+    )
+
+
+def as_running(run: str, agent: CompiledAgent, owner: str, thread: str | None, served: Served) -> StoredResult:
+    manifest = agent.manifest.hash
+    return StoredResult(
+        run=run, owner=owner, agent=agent.name, served=served, manifest=manifest, thread=thread, status="running"
     )
 
 
@@ -44,4 +58,6 @@ def reason_of(result: Result[Any]) -> str:
 def _reason(result: Result[Any]) -> str:
     if result.status != "failed":
         return result.reason
+    if isinstance(result.error, Suspended):
+        return STOPPED
     return f"The run failed with {type(result.error or GovernedError('')).__name__}. The server's log says why."

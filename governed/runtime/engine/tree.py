@@ -53,6 +53,7 @@ class RunTree:
             proxy=agent.proxy,
             parent=Parent(parent.run_id, parent.rulebook.hash, origin.skill, tool, call),
             inherited=parent.inherited + parent.rulebook.layers(origin.skill, origin.tool),
+            above=parent,
         )
 
     def conversation(self, agent: CompiledAgent, lane: str | None) -> Callable[[Ask], Conversation] | None:

@@ -26,6 +26,7 @@ from governed.runtime.state.rows import (
     CallWaiting,
     ChildBegan,
     Computed,
+    GaveUp,
     Header,
     ModelFailed,
     OrphanCall,
@@ -89,6 +90,12 @@ class PastRun:
                 before = self.calls.get(row.call) or PastCall(row.call, row.tool, row.fingerprint)
                 self.calls[row.call] = before.after(row)
 
+    def forget_failure(self, error: str) -> None:
+        if self.replies and isinstance(last := self.replies[-1], ModelError) and last.message == error:
+            self.replies.pop()
+        if self.ended and (self.ended.status, self.ended.reason) == ("failed", error):
+            self.ended = None
+
     def take(self, fingerprint: str) -> PastCall | None:
         """A call is found by its fingerprint, since a function's calls may come in another order."""
         for call in self.calls.values():
@@ -109,6 +116,9 @@ class JournalState:
                 if isinstance(row, Header) != (number == 1):
                     raise ValueError("the header must come first")
                 self.runs[row.run].add(row)
+                if isinstance(row, GaveUp):
+                    for past in self.runs.values():
+                        past.forget_failure(row.error)
             except (LookupError, TypeError, ValueError) as error:
                 raise damaged(root, number, error) from None
 
@@ -166,7 +176,7 @@ class JournalState:
             steps=sum(isinstance(row, Replied | ModelFailed) for row in rows),
             tool_calls=sum(isinstance(row, CallStarting | OrphanCall) for row in rows),
             usage=sum(usages, Usage()),
-            seconds=sum(row.seconds for row in rows if isinstance(row, PausedRow)),
+            seconds=sum(row.seconds for row in rows if isinstance(row, PausedRow | GaveUp)),
         )
 
 

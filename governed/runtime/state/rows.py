@@ -108,6 +108,13 @@ class PausedRow(BaseRow, frozen=True, kw_only=True, tag="paused"):
     seconds: float  # that the attempt ran for
 
 
+class GaveUp(BaseRow, frozen=True, kw_only=True, tag="gave-up"):
+    """The attempt ended on a model's failure. The next one makes that request again, in a child too."""
+
+    error: str
+    seconds: float
+
+
 # Any run.
 
 
@@ -193,6 +200,7 @@ Row = (
     Header
     | Resumed
     | PausedRow
+    | GaveUp
     | ChildBegan
     | RunEnded
     | Replied

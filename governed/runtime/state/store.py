@@ -20,6 +20,7 @@ from governed.runtime.state.encoding import VERSION, encode
 from governed.runtime.state.outbox import Outbox
 from governed.runtime.state.results import ResultTable
 from governed.runtime.state.rows import Header, Row
+from governed.runtime.state.tables import Tables
 
 ThreadKey = tuple[str, str]  # `owner_of` the principal, and the thread's name
 ROOT_ID = re.compile(r"[0-9a-f]{8,64}")
@@ -27,6 +28,10 @@ ROOT_ID = re.compile(r"[0-9a-f]{8,64}")
 
 class Unavailable(StateError):
     """A server is out of reach, or the run has moved to another process. Trying again later may work."""
+
+
+class Suspended(Unavailable):
+    """Its runtime stopped before the run had ended."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +79,9 @@ class Store(BusinessState, Protocol):
     def vectors(self) -> VectorStore: ...
 
     @property
+    def tables(self) -> Tables: ...
+
+    @property
     def approvals(self) -> ApprovalTable: ...
 
     @property
@@ -98,7 +106,8 @@ class Store(BusinessState, Protocol):
     def hold_thread(self, key: ThreadKey) -> AbstractAsyncContextManager[None]:
         """Waits until no other process has a turn under way."""
 
-    async def turns(self, key: ThreadKey) -> list[Turn]: ...
+    async def turns(self, key: ThreadKey, after: int = 0) -> list[Turn]:
+        """Oldest first, without the first `after`."""
 
     async def add_turn(self, key: ThreadKey, turn: Turn) -> int:
         """Whole or not at all, and once for each run. Returns its number, from 1."""

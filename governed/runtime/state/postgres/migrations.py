@@ -6,6 +6,7 @@ from asyncpg import Connection
 
 from governed.errors import StateError
 from governed.runtime.state.approval_schema import approval_steps
+from governed.runtime.state.operating_schema import operating_steps
 
 STEPS = (
     """
@@ -56,6 +57,7 @@ STEPS = (
         tool text NOT NULL, content text);
     CREATE INDEX ON governed.thread_calls (owner, thread);
     """,
+    ";".join(operating_steps("governed.")),
 )
 _LOCK = 0x676F7665726E6564  # "governed"
 

@@ -35,7 +35,7 @@ class PostgresStore:
     shared = True
 
     def __init__(self, address: DatabaseUrl) -> None:
-        self.server = Database(address)
+        self.server = self.tables = Database(address)
         self.vectors = PostgresVectors(self.server)
         self.approvals = ApprovalTable(self.server)
         self.outbox = Outbox(self.server)
@@ -89,9 +89,10 @@ class PostgresStore:
         finally:
             await hold.release()
 
-    async def turns(self, key: ThreadKey) -> list[Turn]:
-        query = "SELECT run, content, labels FROM governed.turns WHERE owner = $1 AND thread = $2 ORDER BY number"
-        return [read_turn(key[1], *row) for row in await self.server.rows(query, *key)]
+    async def turns(self, key: ThreadKey, after: int = 0) -> list[Turn]:
+        query = """SELECT run, content, labels FROM governed.turns
+                   WHERE owner = $1 AND thread = $2 AND number > $3 ORDER BY number"""
+        return [read_turn(key[1], *row) for row in await self.server.rows(query, *key, after)]
 
     async def add_turn(self, key: ThreadKey, turn: Turn) -> int:
         statement = """INSERT INTO governed.turns SELECT $1, $2, coalesce(max(number), 0) + 1, $3, $4, $5

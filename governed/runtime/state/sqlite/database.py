@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from governed.errors import StateError
 from governed.runtime.state.approval_schema import approval_steps
+from governed.runtime.state.operating_schema import operating_steps
 from governed.runtime.state.tables import Statement
 
 if TYPE_CHECKING:
@@ -40,6 +42,7 @@ STEPS: tuple[tuple[str, ...], ...] = (
            content TEXT)""",
         "CREATE INDEX thread_calls_by_thread ON thread_calls (owner, thread)",
     ),
+    operating_steps(""),
 )
 
 
@@ -48,9 +51,10 @@ class Database:
         self.file = file
         self._mutex = threading.Lock()
         self._connection: Connection | None = None
+        self._opened: os.stat_result | None = None
 
     async def select(self, query: str, values: Any) -> list[Any]:
-        if not self.file.exists():
+        if self._connection is None and not self.file.exists():
             return []
         return await self.transact(lambda connection: connection.execute(query, values).fetchall(), "DEFERRED")
 
@@ -106,7 +110,9 @@ class Database:
                     for statement in step:
                         connection.execute(statement)
                     connection.execute(f"PRAGMA user_version = {number}")
-            self._connection = connection
+            self._connection, self._opened = connection, self.file.stat()
+        elif not (self._opened and self.file.exists() and os.path.samestat(self._opened, self.file.stat())):
+            raise StateError(f"{self.file} was removed or replaced while it was in use", "Restore it, then restart.")
         return self._connection
 
 

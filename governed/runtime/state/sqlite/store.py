@@ -38,6 +38,7 @@ class SqliteStore:
         self.folder = Path(os.path.abspath(folder))
         self._database = Database(self.folder / "state.db")
         self._journals = JournalFolder(self.folder / "journals")
+        self.tables = self._database
         self.vectors = SqliteVectors(self._database)
         self.approvals = ApprovalTable(self._database)
         self.outbox = Outbox(self._database)
@@ -77,15 +78,15 @@ class SqliteStore:
         finally:
             discard(path, descriptor)
 
-    async def turns(self, key: ThreadKey) -> list[Turn]:
-        query = "SELECT run, content, labels FROM turns WHERE owner = ? AND thread = ? ORDER BY number"
-        return [read_turn(key[1], *row) for row in await self._database.select(query, key)]
+    async def turns(self, key: ThreadKey, after: int = 0) -> list[Turn]:
+        query = "SELECT run, content, labels FROM turns WHERE owner = ? AND thread = ? AND number > ? ORDER BY number"
+        return [read_turn(key[1], *row) for row in await self._database.select(query, (*key, after))]
 
     async def add_turn(self, key: ThreadKey, turn: Turn) -> int:
         def add(connection: Connection) -> int:
             connection.execute(
                 """INSERT OR IGNORE INTO turns
-                   SELECT :owner, :thread, count(*) + 1, :run, :labels, :content FROM turns
+                   SELECT :owner, :thread, coalesce(max(number), 0) + 1, :run, :labels, :content FROM turns
                    WHERE owner = :owner AND thread = :thread""",
                 {"owner": key[0], "thread": key[1], "run": turn.run, "labels": json.dumps(turn.labels)}
                 | {"content": turn.content().decode()},
