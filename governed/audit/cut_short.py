@@ -13,8 +13,8 @@ from pathlib import Path
 
 from governed.audit.entry_stream import MALFORMED, Placed
 from governed.errors import GovernedError
-from governed.ledger.records import ApprovalRecord, RunFinished, RunOpening
 from governed.ledger.record_search import records_about
+from governed.ledger.records import ApprovalRecord, RunFinished, RunOpening
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,14 @@ import click
 
 from governed.errors import InputError
 from governed_cli.agents import STATE, check_state, state_option
-from governed_cli.ledgers import counted, folder_argument, folders_argument, open_ledger, signing_key, signing_key_option
+from governed_cli.ledgers import (
+    counted,
+    folder_argument,
+    folders_argument,
+    open_ledger,
+    signing_key,
+    signing_key_option,
+)
 from governed_cli.output import INCOMPLETE, note, say
 
 

@@ -13,9 +13,9 @@ from functools import cache
 from pathlib import Path
 
 from governed.guard.business.business_state import Charge, Counters
+from governed.ledger.record_search import records_about
 from governed.ledger.recorder import Recorder
 from governed.ledger.records import ToolDecided, ToolEnded
-from governed.ledger.record_search import records_about
 from governed.policy.arguments import added
 from governed.policy.facts import Value
 from governed.policy.verdict import Verdict

@@ -24,8 +24,8 @@ from governed.guard.stages import PendingCall
 from governed.ledger import records
 from governed.ledger.checkpoints import LedgerStart
 from governed.ledger.entry import time_text
-from governed.ledger.recorder import Recorder
 from governed.ledger.record_search import records_about, records_holding
+from governed.ledger.recorder import Recorder
 from governed.ledger.segments import ledger_segments, segments
 from governed.policy.business.business_facts import CountRecord
 from governed.runtime.engine.live import Extension
