@@ -103,6 +103,7 @@ def rows(python, server):
         Row("200 runs at once", at_once, "pydantic-ai", peer("pydantic_ai", "runs", **many), 4),
         Row("200 runs at once", at_once, "openai-agents", peer("openai_agents", "runs", **many), 4),
         *(Row(f"A decision, {n:,} rules", us, "cedarpy", them, 4 if n == 10 else 100) for n, us, them in decide),
+        Row("A decision, five conditions", ours("conditions"), "cedarpy", peer("cedar", "conditions"), 1),
         Row("Appending an entry", ours("append", entries=ENTRIES), "toolkit", append, 6),
         Row(f"Verifying {ENTRIES:,} entries", verify(ENTRIES), "toolkit", their_verify, 5),
         Row("Importing", our_import, "agno", agno_import, 2),

@@ -47,6 +47,16 @@ def decide(contestant, rules):
     return min(timer.repeat(5, number)) / number / len(paths)
 
 
+def conditions(contestant):
+    """A refund under five conditions, which all hold. Its order has been looked up."""
+    allows = contestant.judge({"customer": "c-9", "status": "delivered", "total": 500})
+    call = {"order_id": "A", "amount": 120, "currency": "USD"}
+    assert [allows(call), allows(call | {"amount": 501}), allows(call | {"currency": "GBP"})] == [True, False, False]
+    timer = timeit.Timer(lambda: allows(call))
+    number = timer.autorange()[0]
+    return min(timer.repeat(5, number)) / number
+
+
 def append(contestant, entries):
     """Leaves its ledger in the current folder, to be verified."""
     add = contestant.appender()

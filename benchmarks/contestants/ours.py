@@ -1,5 +1,7 @@
 """Governed, always with a path policy, the ledger and the default state store."""
 
+from governed.policy.business.business_facts import BusinessFacts, LookupKey
+from governed.policy.conditions.json_data import data_of
 import asyncio
 import contextlib
 from unittest.mock import patch
@@ -49,6 +51,31 @@ def decider(folders):
     rules = rulebook_of(Agent("reader", policy=policy, tools=[read_note]).manifest()).rules("default", "read_note")
     site = Workspace("/srv/app", "/home/app", ["/srv/app/.governed/state"])
     return lambda path: decide(rules, CallFacts(site, (PathFact("path", "read", path, path),))).verdict is ALLOW
+
+
+@tool(idempotent=True)
+def get_order(order_id: str) -> dict: ...
+@tool
+def refund(order_id: str, amount: int, currency: str) -> str: ...
+
+
+def judge(order):
+    """Each decision turns the arguments and the order into facts, as cedarpy turns them into its own."""
+    five = ["o.customer == principal.customer_id", 'o.status == "delivered"', "args.amount <= o.total"]
+    five += ["args.amount <= 1000", 'args.currency in ["EUR", "USD"]']
+    policy = {
+        "lookups": {"order": {"tool": "get_order", "parameters": ["order_id"]}},
+        "tools": {"refund": {"let": {"o": "order(args.order_id)"}, "require": five}},
+    }
+    shop = Agent("shop", policy=policy, tools=[refund], lookups=[get_order])
+    rules, site = rulebook_of(shop.manifest()).rules("default", "refund"), Workspace("/srv/app", "/home/app", [])
+    key, principal = LookupKey("get_order", '{"order_id":"A"}'), {"customer_id": "c-9"}
+
+    def allows(call):
+        known = BusinessFacts(now=0, arguments=data_of(call), principal=principal, looked_up={key: data_of(order)})
+        return decide(rules, CallFacts(site, business=known)).verdict is ALLOW
+
+    return allows
 
 
 def appender():

@@ -1,5 +1,6 @@
 """Shared state, against a real PostgreSQL."""
 
+from tests.business import store_front, test_state
 import asyncio
 import os
 import shutil
@@ -38,6 +39,13 @@ def url(postgres):
 class TestPostgresStore(test_store.TestStore):
     @pytest.fixture
     def state(self, url):
+        return url
+
+
+class TestPostgresBusinessState(test_state.TestBusinessState):
+    @pytest.fixture
+    def state(self, url):
+        store_front.reset()
         return url
 
 
