@@ -1,7 +1,5 @@
 """Governed, always with a path policy, the ledger and the default state store."""
 
-from governed.policy.business.business_facts import BusinessFacts, LookupKey
-from governed.policy.conditions.json_data import data_of
 import asyncio
 import contextlib
 from unittest.mock import patch
@@ -12,6 +10,8 @@ from governed.ledger import writer
 from governed.ledger.ledger import recorder_of
 from governed.ledger.records import record_of
 from governed.manifest.manifest import rulebook_of
+from governed.policy.business.business_facts import BusinessFacts, LookupKey
+from governed.policy.conditions.json_data import data_of
 from governed.policy.decide import ALLOW, decide
 from governed.policy.facts import CallFacts, PathFact
 from governed.policy.paths import Workspace

@@ -51,7 +51,9 @@ def race(kind, state, kills=3, seed=0):
     chance, killed = random.Random(seed), set()
 
     def start():
-        return subprocess.Popen([sys.executable, "-m", __name__, kind, state], env=os.environ | {"PYTHONPATH": str(ROOT)})
+        return subprocess.Popen(
+            [sys.executable, "-m", __name__, kind, state], env=os.environ | {"PYTHONPATH": str(ROOT)}
+        )
 
     racers = [start() for _ in range(4)]
     try:

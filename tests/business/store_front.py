@@ -59,7 +59,9 @@ def policy_of(*require, limits=None, record=(), **rule):
 
 def shop(*require, script=(), **policy):
     model = ScriptedModel(script)
-    return Agent("shop", model=model, tools=[refund, identify], lookups=[get_order], policy=policy_of(*require, **policy))
+    return Agent(
+        "shop", model=model, tools=[refund, identify], lookups=[get_order], policy=policy_of(*require, **policy)
+    )
 
 
 def refunding(**arguments):

@@ -4,12 +4,19 @@ import pytest
 
 from governed import Ledger, Runtime, ToolCall
 from governed.audit import audit
-from tests.business.store_front import ANA, DAILY, DELIVERED, IDENTIFIED, ORDERS, OWN, refunding, shop, verdicts
+from tests.business.store_front import ANA, DAILY, DELIVERED, IDENTIFIED, OWN, refunding, shop, verdicts
 from tests.kit import LEDGER, cli, entries
 from tests.ledger.kit import rechain
 
 IDENTIFY = ToolCall("identify", {"email": "ana@example.com"})
-CALLS = [IDENTIFY, IDENTIFY, refunding(amount=60), refunding(order_id="B", amount=30), refunding(), refunding(order_id="X")]
+CALLS = [
+    IDENTIFY,
+    IDENTIFY,
+    refunding(amount=60),
+    refunding(order_id="B", amount=30),
+    refunding(),
+    refunding(order_id="X"),
+]
 
 
 async def serve(ledger=LEDGER):

@@ -43,7 +43,13 @@ async def test_a_lookup_is_made_once_a_decision_and_only_when_needed():
 
 @pytest.mark.parametrize(
     ("that", "order"),
-    [("o.missing == 1", "A"), ("o.address > 1", "A"), ("o.address", "A"), ("int(o.address) > 0", "A"), (DELIVERED, "?")],
+    [
+        ("o.missing == 1", "A"),
+        ("o.address > 1", "A"),
+        ("o.address", "A"),
+        ("int(o.address) > 0", "A"),
+        (DELIVERED, "?"),
+    ],
 )
 async def test_an_error_denies_even_where_a_failure_would_ask_and_tells_nothing_of_the_record(that, order):
     script = [refunding(order_id=order), lambda request: request.messages[-1].text]
@@ -149,7 +155,7 @@ from governed import Agent, Runtime, ScriptedModel, ToolCall
 from governed.review import compare
 
 model = ScriptedModel([ToolCall("list_directory", {"path": "."}), "ok"])
-old, new = (Agent("a", model=model, tools=["list_directory"], policy={"filesystem": {"read": it}}) for it in ("a", "**"))
+old, new = (Agent("a", model=model, tools=["list_directory"], policy={"filesystem": {"read": it}}) for it in "a*")
 with Runtime() as runtime:
     print(runtime.run_sync(new, "Go").output, compare(old.manifest(), new.manifest()).widened)
 print([name for name in ("cel_expr_python", "z3") if name in sys.modules])

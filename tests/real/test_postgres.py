@@ -1,6 +1,5 @@
 """Shared state, against a real PostgreSQL."""
 
-from tests.business import store_front, test_state
 import asyncio
 import os
 import shutil
@@ -18,6 +17,7 @@ from governed.errors import StateError
 from governed.runtime.state.choosing import open_store
 from governed.runtime.state.postgres import migrations
 from governed.runtime.state.rows import PausedRow
+from tests.business import store_front, test_state
 from tests.kit import ROOT, entries, governed, write
 from tests.real.cluster_servers import ENCODED, PASSWORD, Postgres, running
 from tests.runtime import crashing, test_approval_life, test_store
