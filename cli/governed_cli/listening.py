@@ -107,6 +107,7 @@ class Listening:
             from governed.integrations.web.hosting import Tls, server_for
 
         engine, tls = engine_of(runtime), Tls(*self._tls) if any(self._tls) else None
+        engine.controls.check_shadows([agent.name])
         if tls:
             engine.workspaces.protect(tls.key)
         if self._file:

@@ -119,6 +119,7 @@ def _serve(
     **options: Any,
 ) -> None:
     from governed.integrations.mcp.serving import PATH, app_for, serve_stdio
+    from governed.runtime.runtime import engine_of
 
     source = click.get_current_context().get_parameter_source
     if principal if http else any(source(name) != ParameterSource.DEFAULT for name in _OF_HTTP):
@@ -131,4 +132,5 @@ def _serve(
     if http:
         listening.serve(loaded, runtime, lambda access: app_for(server, access, runtime), PATH)
     else:
+        engine_of(runtime).controls.check_shadows([loaded.name])
         until_stopped(runtime, lambda: serve_stdio(server))

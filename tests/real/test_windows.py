@@ -12,7 +12,7 @@ pytestmark = pytest.mark.real
 
 # Wine 8 lacks this library, from which Rust's wheels take random bytes. An older function does the same.
 FORWARDER = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
-TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-asyncio", "pytest-timeout"]
+TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-asyncio", "pytest-timeout", "pytest-xdist"]
 
 
 def install(folder):
@@ -30,6 +30,7 @@ def test_the_core_passes_its_tests_on_windows():
     wine, folder = debian("wine", "wine", "wine64"), cached("windows-python", install)
     settings = {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all", "PYTHONPATH": f"Z:{ROOT};Z:{ROOT}/cli"}
     command = [wine, folder / "python.exe", "-m", "pytest", "-q", "--tb=short", "-pno:cacheprovider"]
+    command += ["-n2", "--timeout=60"]  # there a timeout ends the process, so each test needs a worker to lose
     options = {"cwd": ROOT, "env": os.environ | settings, "input": "", "capture_output": True, "errors": "replace"}
     done = subprocess.run([*command, "@tests/portable.txt"], **options)
     assert done.returncode == 0, done.stdout[-30_000:] + done.stderr[-2000:]

@@ -58,7 +58,7 @@ class TaskExecutor(AgentExecutor):
         assert context.task_id and context.context_id
         principal: Principal = context.call_context.state["principal"]
         stored = await self._service.of_task(context.task_id, principal)
-        if stored and stored.status == "paused":
+        if stored and await self._service.is_paused(stored.run):
             await self._service.abandon(stored.run, principal)
         elif stored and stored.status == "running" and stored.run not in self._service.engine.scheduler().runs:
             await self._service.cancel(stored.run, principal)

@@ -152,6 +152,11 @@ class Service:
         page = await self.engine.store.results.of_owner(owner_of(principal), self.agent.name, most, after)
         return ResultPage([await as_it_stands(each, self.engine) for each in page.results], page.next)
 
+    async def is_paused(self, run_id: str) -> bool:
+        """Although its task may not have ended yet."""
+        stored = await self.engine.store.results.of_run(run_id)
+        return stored is not None and stored.status == "paused"
+
     async def has_paused(self, run_id: str) -> bool:
         """Now or earlier."""
         return any(case.can_pause for case in await self.engine.broker.of_run(run_id))

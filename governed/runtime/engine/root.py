@@ -48,6 +48,11 @@ def check_resumable(history: JournalState, agent: CompiledAgent, accepted: str |
         raise RefusedError(f"run {run} began under the manifest {last}, and {agent.name} has changed", advice)
 
 
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
+
+
 class RootRun:
     """`journal` is given if the caller holds it already. `worker` is this process's name in a cluster."""
 
@@ -83,9 +88,11 @@ class RootRun:
             await tree.approvals.take_up(self._history)
         briefing = await self._waiting_in_thread() if tree.thread else ""
         await runner.prepare()
+        # From here the run has a start, which must get its end. So a cancellation waits until there is a journal.
+        cancellations = _cancellations()
         if order.served:
             running = as_running(self._history.root, order.agent, tree.shared.owner, order.thread, order.served)
-            await self._services.store.results.keep(running)
+            await uninterrupted(self._services.store.results.keep(running))
         try:
             journal = await self._begin(runner, tree)
         except GovernedError as error:
@@ -109,6 +116,8 @@ class RootRun:
             return runner.end(result)
 
         try:
+            if _cancellations() > cancellations:
+                raise asyncio.CancelledError
             result = await runner.drive(run, guard, order.input, order.skill)
         except asyncio.CancelledError:
             if self._services.suspending.is_set():
@@ -118,8 +127,10 @@ class RootRun:
         return await conclude(result)
 
     async def release(self, *, keep_journal: bool) -> None:
-        if self._journal:
-            await self._journal.release(keep=self._can_go_on or keep_journal)
+        if self._journal and (self._can_go_on or keep_journal):
+            await uninterrupted(self._journal.release(keep=True))  # so that it can be claimed once this task is done
+        elif self._journal:
+            await self._journal.release(keep=False)
 
     async def _grow_tree(self) -> RunTree:
         order, history = self.order, self._history
@@ -144,13 +155,15 @@ class RootRun:
         seq = runner.begin(self.order.input, succession)
         folder = str(self._services.recorder.folder)
         attempt = Resumed(run=history.root, manifest=current, ledger=folder, seq=seq, boot=boot_id(), time=now())
+        return await uninterrupted(self._begin_journal(attempt, runner, tree))
 
+    async def _begin_journal(self, attempt: Resumed, runner: Runner, tree: RunTree) -> Journal:
         if self._journal is None:
             header = await self._handover.stamped(self._header(attempt, tree))
             self._journal = await self._services.store.create_journal(header)
             return self._handover.wrap(self._journal)
         journal = self._handover.wrap(self._journal)
-        await journal.append(attempt if history.rows else self._header(attempt, tree))
+        await journal.append(attempt if self._history.rows else self._header(attempt, tree))
         self._handover.record_unsettled(runner.scope)
         return journal
 

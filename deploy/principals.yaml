@@ -1,0 +1,3 @@
+version: 1
+principals:
+  visitor: {token_env: VISITOR_TOKEN}
