@@ -166,9 +166,21 @@ CEILING = {
     "mcp": told("The only MCP servers allowed.", many(record(command=TEXTS, url=TEXT))),
     "a2a": told("The only remote agents allowed.", TEXTS),
 }
+KEY = told("A verifier key, as `governed keygen` prints it.", {"type": "string"})
+DAY = told("A date in UTC, such as 2027-03-31. That day counts.", {"type": "string"})
+REVIEWER = record(key=KEY, github=told("A login.", TEXT), until=DAY, emails=TEXTS, **{"from": DAY})
+UNASKED = record(**{key: LIMIT["properties"][key] for key in ("per", "within", "max_calls", "sum", "max")})
+CLAIM = either(
+    record(["tools", "always"], agents=TEXTS, tools=TEXTS, always=CONDITION),
+    record(["tools", "unasked"], agents=TEXTS, tools=TEXTS, unasked=UNASKED),
+    record(["after", "never"], agents=TEXTS, after=TEXT, never=many(choice(*EFFECTS))),
+)
 TRUST = {
     **HEAD,
-    "reviewers": told("Each reviewer's verifier key, as `governed keygen` prints it.", named({"type": "string"})),
+    "reviewers": told("By name: a key, or a key or GitHub login with its dates.", named(many(either(KEY, REVIEWER)))),
+    "ci_key": told("The key with which the CI signs for an approval on GitHub.", KEY),
+    "claims": told("What must hold of every possible run: see docs/claims.md.", named(CLAIM)),
+    "exclude": told("Where the gate looks for no agent, as lines of a .gitignore.", TEXTS),
     "threshold": told("How many must sign a widening.", {"type": "integer", "minimum": 1}),
     "ceiling": told("A policy that no agent may exceed, relative to this file.", TEXT),
 }

@@ -55,7 +55,15 @@ SAMPLES = {
         """,
     "ceiling": "{version: 1, models: ['https://h.test'], mcp: [{command: [server, notes]}], a2a: []}",
     "principals": "{version: 1, principals: {ana: {token_env: TOKEN, attributes: {role: manager}}}}",
-    "trust": "{version: 1, reviewers: {security: KEY}, threshold: 1, ceiling: ceiling.yaml}",
+    "trust": """
+        version: 1
+        reviewers: {security: KEY, ana: [{github: ana, until: "2027-03-31", emails: ana@example.com}]}
+        ceiling: ceiling.yaml
+        claims:
+          own: {tools: refund, always: args.customer == principal.id}
+          few: {tools: refund, unasked: {max_calls: 5}}
+          tight: {agents: support, after: private, never: network}
+        """,
 }
 SHIPPED = {
     "agent": [*ROOT.glob("examples/*/agent.yaml"), *ROOT.glob("cli/*/*/agent.yaml")],

@@ -15,10 +15,12 @@ from governed.formats.notes import SigningKey
 from governed.manifest import Manifest
 from governed.manifest.manifest import yaml_of
 from governed.review import compare
+from governed.review.gate.change_history import ChangeHistory
 from governed.review.gate.reviews import FOLDER, read_reviews, sign
 from governed.review.gate.ruling import Ruling, paired, removal, rule, step_between
 from governed.review.gate.sources import Disk, GitRef, Source, manifests_at
 from governed.review.gate.trust import Trust
+from governed.review.gate.weighing import Approvals
 from governed.review.render import inspection, reports
 from governed_cli.agents import agent_argument, load_agent
 from governed_cli.compiling import compile_apart
@@ -78,7 +80,7 @@ def diff(old: str, new: str, base: str | None, trust: str | None, reviews: str, 
     """
     source = _source(base)
     before, after = _both(source, old, new)
-    trusted, signed = _trust(source, trust), read_reviews(reviews) if trust else []
+    trusted, signed = _trust(source, trust), _approvals(source, reviews) if trust else Approvals()
     pairs = dict(paired(before, after))
     rulings = [rule(was, after[name], _file(new, name), trusted, signed) for name, was in pairs.items()]
     gone = {name: was for name, was in before.items() if name not in after and was not in pairs.values()}
@@ -103,7 +105,7 @@ def verify(
     source = _source(base)
     committed = Manifest.load(file)
     old = manifests_at(source, file).get(".")
-    trusted, signed = _trust(source, trust), read_reviews(reviews) if trust else []
+    trusted, signed = _trust(source, trust), _approvals(source, reviews) if trust else Approvals()
     compiled = compile_apart(agent, profile)
     _report([replace(rule(old, compiled, file, trusted, signed), stale=compiled != committed)], form)
 
@@ -121,11 +123,11 @@ def approve(old: str, new: str, key: str, base: str | None, reviews: str) -> Non
     for name, was in paired(before, after):
         step, comparison = step_between(was, after[name]), compare(was, after[name])
         if not comparison.widened:
-            say(f"{step.agent} ({_file(new, name)}) doesn't widen, so there is nothing to sign.")
+            say(f"{step.new.name} ({_file(new, name)}) doesn't widen, so there is nothing to sign.")
             continue
         for change in comparison.changes:
             say(reports.change_as_text(change.effect, change))
-        say(f"Signed as {signer.verifier.name}. Commit {sign(step, signer, reviews)}.")
+        say(f"Signed as {signer.verifier.name}. Commit {sign(step, signer, reviews, base and GitRef(base).commit)}.")
 
 
 def _source(base: str | None) -> Source:
@@ -158,6 +160,14 @@ def _trust(source: Source, file: str | None) -> Trust:
         note(f"{source.name(file)} doesn't exist, so no reviewer is trusted until the file has been merged.")
         return Trust(ceiling=Trust.load(file).ceiling)  # a ceiling can only restrict
     return Trust.load(file, source.read)
+
+
+def _approvals(source: Source, folder: str) -> Approvals:
+    reviews = read_reviews(folder)
+    if not isinstance(source, GitRef):
+        return Approvals(reviews)
+    history = ChangeHistory(source, folder)
+    return Approvals(reviews, authors=history.authors(), why_spent=history.why_spent)
 
 
 def _report(rulings: Sequence[Ruling], form: str) -> NoReturn:

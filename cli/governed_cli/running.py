@@ -40,6 +40,11 @@ shadow_option = click.option(
 )
 
 
+def trust_options(command: Command) -> Command:
+    command = click.option("--reviews", metavar="DIR", help="Default: reviews, beside the trust file.")(command)
+    return click.option("--trust", metavar="FILE", help="Refuse a manifest that its reviewers haven't signed.")(command)
+
+
 def runtime_options(command: Command) -> Command:
     """For `open_runtime`, and `as_json`."""
     return storage_options(json_option(command))
@@ -53,6 +58,7 @@ def storage_options(command: Command) -> Command:
         click.option("--carry-over", is_flag=True, help="Let paused runs go on under the current manifest."),
         click.option("--keep-journal", is_flag=True, help="Keep the finished run's journal, for `replay`."),
         shadow_option,
+        trust_options,
         click.option("--manifest", metavar="FILE", help="Refuse to run under any other hash."),
         state_option,
         click.option("--payload-key", metavar="FILE", help="Keep arguments and results, encrypted with this key."),
@@ -78,6 +84,8 @@ def open_runtime(
     notify: Sequence[str] = (),
     public_url: str | None = None,
     shadow: Sequence[str] = (),
+    trust: str | None = None,
+    reviews: str | None = None,
 ) -> Runtime:
     from governed import Runtime
     from governed.runtime.approvals.terminal import ask_on_terminal
@@ -93,6 +101,8 @@ def open_runtime(
         notify=notify,
         public_url=public_url,
         shadow=shadow,
+        trust=trust,
+        reviews=reviews,
     )
 
 
@@ -150,6 +160,7 @@ def _explain_end(result: Result[Any]) -> int:
 def _resume_command(result: Result[Any]) -> str:
     agent = shlex.quote(click.get_current_context().params["agent"])
     repeated = _as_given("profile", "state", "ledger", "key", "payload_key", "manifest", "keep_journal", "carry_over")
+    repeated += _as_given("trust", "reviews")
     return f"governed resume {agent} {result.run_id}{repeated}"
 
 

@@ -13,7 +13,7 @@ import click
 from governed_cli.agents import load_agent, state_option, workspace_option
 from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option
 from governed_cli.output import note
-from governed_cli.running import notify_option, shadow_option
+from governed_cli.running import notify_option, shadow_option, trust_options
 
 
 @click.command()
@@ -27,6 +27,7 @@ from governed_cli.running import notify_option, shadow_option
 @click.option("--payload-key", metavar="FILE", help="Keep arguments and results, encrypted with this key.")
 @click.option("--manifest", "manifests", metavar="FILE", multiple=True, help="Refuse to start with any other hash.")
 @shadow_option
+@trust_options
 @workspace_option
 @click.option("--deps", metavar="MODULE:ATTRIBUTE", help="What tools get as ctx.deps.")
 @click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Runs at once.")
@@ -45,6 +46,8 @@ def worker(
     payload_key: str | None,
     manifests: tuple[str, ...],
     shadow: tuple[str, ...],
+    trust: str | None,
+    reviews: str | None,
     workspace: str,
     deps: str | None,
     concurrency: int,
@@ -73,6 +76,8 @@ def worker(
         notify=notify,
         public_url=public_url,
         shadow=shadow,
+        trust=trust,
+        reviews=reviews,
     )
     engine_of(runtime).controls.check_shadows([each.name for each in loaded])
     services = import_object(deps, Path.cwd()) if deps else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from governed.audit.approval_checks import ApprovalBook
@@ -34,6 +35,7 @@ from governed.ledger.records import (
     LimitReleased,
     LookupDecided,
     LookupFinished,
+    ManifestReviewed,
     ModelCalled,
     PayloadErased,
     Record,
@@ -63,7 +65,7 @@ _MOST_FINDINGS = 10_000
 # The audit takes nothing from these. Any other type needs a case in `Auditor._check`, or is a finding.
 _UNCHECKED_RECORDS: tuple[type[Record], ...] = (
     *(RunIntercepted, RunPlanned, RunHandoff, PayloadErased, WorkerStarted),
-    *(RunAbout, ToolShadowed, HaltSet, HaltLifted),
+    *(ManifestReviewed, RunAbout, ToolShadowed, HaltSet, HaltLifted),
     *(LedgerCreated, LedgerKeyed, LedgerAdopted, LedgerRecovered, LedgerPruned),
 )
 _UNCHECKED = tuple(map(type_of, _UNCHECKED_RECORDS))
@@ -144,6 +146,8 @@ class Auditor:
             mark = "" if kind in _UNCHECKED else self._follow(placed)
             if kind == type_of(LedgerAdopted):  # however its fields read
                 self.result.open.append(placed.finding("author", describe_adoption(placed.entry)))
+            if reviews and isinstance(placed.record, ManifestReviewed):
+                reviews.note(placed.record)
             if observe:
                 observe(placed, self._run_of(str(placed.entry.get("run"))), mark)
         self._find_open_calls()
@@ -151,7 +155,9 @@ class Auditor:
             self._find(finding)
         self.result.open += self._attempts.absent_workers()
         for manifest, placed in self._first_used.items():
-            if reviews and (objection := reviews.objection(self.manifests.get(manifest), self.manifests)):
+            if reviews and (
+                objection := reviews.objection(self.manifests.get(manifest), self.manifests, _time(placed))
+            ):
                 self._find(placed.finding("review", objection))
         return self.result
 
@@ -290,3 +296,10 @@ class Auditor:
             self.result.findings.append(finding)
         elif self.result.findings[-1].check != "more":
             self.result.findings.append(Finding("more", f"there are more findings than these {_MOST_FINDINGS:,}"))
+
+
+def _time(placed: Placed) -> datetime:
+    try:
+        return datetime.fromisoformat(str(placed.entry.get("time"))).astimezone(UTC)
+    except ValueError:
+        return datetime.now(UTC)

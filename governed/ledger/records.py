@@ -60,6 +60,13 @@ class PayloadErased(BaseRecord, frozen=True, kw_only=True, tag="payload.erased")
     subject: str | None = None  # a keyed digest
 
 
+class ManifestReviewed(BaseRecord, frozen=True, kw_only=True, tag="manifest.reviewed"):
+    manifest: str
+    reviewers: Sequence[str]
+    notes: Sequence[str]  # their signed reviews, whole
+    within: str | None = None  # the wider manifest that those are of
+
+
 class HaltSet(BaseRecord, frozen=True, kw_only=True, tag="halt.set"):
     halt: str
     matches: dict[str, str]  # by `agent`, `tool`, `principal`, `tenant` and `manifest`; empty for every call
@@ -309,6 +316,7 @@ Record = (
     | LedgerRecovered
     | LedgerPruned
     | PayloadErased
+    | ManifestReviewed
     | HaltSet
     | HaltLifted
     | WorkerStarted

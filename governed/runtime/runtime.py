@@ -6,7 +6,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from governed.agent import Agent, Result
 from governed.agent.run_events import Event
@@ -41,12 +41,17 @@ from governed.runtime.quotas import Accounts, Quota
 from governed.runtime.state.choosing import FOLDER, open_store
 from governed.runtime.state.store import Store
 
+if TYPE_CHECKING:
+    from governed.runtime.operating.reviewed_only import ReviewedOnly
+
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 
 class Runtime:
     """The ledger and the state default to folders under `.governed/`. With `manifests`, any other hash is refused.
+
+    With a `trust` file, so is a manifest that its reviewers haven't signed. `reviews` defaults to the folder beside it.
 
     `state` may also be the URL of a PostgreSQL database that replicas share, or a `Store`.
 
@@ -74,11 +79,14 @@ class Runtime:
         notify: Iterable[NoticeReceiver | str] | NoticeReceiver | str = (),
         public_url: str | None = None,
         shadow: Iterable[Manifest | PathName] | Manifest | PathName = (),
+        trust: PathName | None = None,
+        reviews: PathName | None = None,
     ) -> None:
         if concurrency is not None and concurrency < 1:
             raise InputError("concurrency must be at least 1")
         if not isinstance(quota, Quota | None):
             raise InputError("quota must be a Quota", "Write it as `governed.runtime.Quota(max_tool_calls=100)`.")
+        reviewed = _reviewed_only(trust, reviews)
         self.ledger = ledger if isinstance(ledger, Ledger) else _open_ledger(ledger)
         recorder, store = recorder_of(self.ledger), open_store(state)
         pins = [manifests] if isinstance(manifests, Manifest | str | os.PathLike) else [*(manifests or ())]
@@ -100,9 +108,10 @@ class Runtime:
             workspaces=Workspaces(
                 default=os.path.abspath(os.path.expanduser(workspace)),
                 unreadable=[*recorder.secrets(), *store.secrets()],
-                unwritable=[str(self.ledger.folder), *pin_files],
+                unwritable=[str(self.ledger.folder), *pin_files, *(reviewed.files if reviewed else ())],
             ),
             pinned=None if manifests is None else hashes,
+            reviewed=reviewed,
             listeners=[listeners] if callable(listeners) else list(listeners),
             concurrency=concurrency,
             accounts=Accounts(quota) if quota else None,
@@ -314,6 +323,16 @@ def engine_of(runtime: Runtime) -> Engine:
 
 def _text(identifier: object) -> str | None:
     return None if identifier is None else str(identifier)
+
+
+def _reviewed_only(trust: PathName | None, reviews: PathName | None) -> ReviewedOnly | None:
+    if trust is None:
+        if reviews is not None:
+            raise InputError("reviews count only under a trust file", "Name one: `--trust FILE` (`trust=`).")
+        return None
+    from governed.runtime.operating.reviewed_only import ReviewedOnly
+
+    return ReviewedOnly(trust, reviews)
 
 
 def _open_ledger(folder: PathName | None) -> Ledger:

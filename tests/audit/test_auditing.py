@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -188,6 +189,8 @@ def objection(**options):
 def test_a_manifest_passes_if_it_was_reviewed_or_is_no_wider_than_one_that_was():
     review(support())
     serve(support(filesystem=NARROWER))
+    assert objection() == ""
+    next(Path("reviews").glob("*.manifest")).unlink()
     assert "1 of them weren't given" in objection()
     assert objection(reviewed=["reviewed.json"]) == ""
     serve()

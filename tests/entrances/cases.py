@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from governed import Budget, Deny, Principal, ProceedWith, ReadPath, ToolCall, Url, WritePath, limits, tool
 from governed.runtime import Quota
 from governed.tools.markers import Argv
+from tests.kit import ROOT
 
 ANA = Principal("ana", {"customer_id": "c-9"})
 TYPED = "Write to ana@example.com"  # what she asks, at each entrance that hears it
@@ -238,6 +239,7 @@ CASES = {
     ),
     "quota of runs": Case([], [sending()], says="max_runs is 0", runtime={"quota": Quota(max_runs=0)}),
     "pinned manifests": Case([], [sending()], says="isn't a pinned one", runtime={"manifests": []}),
+    "reviewed manifests": Case([], [sending()], says="signed no manifest", runtime={"trust": ROOT / "trust.yaml"}),
     "argument type": Case([refunding()], [refunding("many")], "arguments"),
     "unknown argument": Case([sending()], [call("send", to="ana@example.com", bcc="eve@example.com")], "arguments"),
     "argument size": granting("send", "to", "a", "a" * limits.TOOL_ARGUMENT_BYTES, "arguments", "TOOL_ARGUMENT_BYTES"),

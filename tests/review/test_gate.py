@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from governed import Manifest
+from governed.manifest.permissions import permissions_digest
 from tests.kit import cli, write
 from tests.review.kit import commit, git, replace_in
 
@@ -176,11 +178,11 @@ def test_a_renamed_tool_that_escapes_a_rule_fails():
 def test_a_review_reused_for_another_new_hash_fails():
     grant("customers/**")
     approve()
-    signed = json.loads(Path(MANIFEST).read_text())["hash"]
+    signed = permissions_digest(Manifest.load(MANIFEST))
     grant("orders/**")
     assert ruling() == (1, "widened")
-    [note] = Path("reviews").iterdir()
-    replace_in(note, signed, json.loads(Path(MANIFEST).read_text())["hash"])
+    [note] = Path("reviews").glob("*.note")
+    replace_in(note, signed, permissions_digest(Manifest.load(MANIFEST)))
     assert ruling() == (1, "widened")
 
 
@@ -202,7 +204,7 @@ def test_a_threshold_counts_each_reviewer_once_and_comes_from_the_base():
     trust("security", "audit", threshold=1)
     grant("customers/**")
     approve()
-    shutil.copy(next(Path("reviews").iterdir()), "reviews/again.note")
+    shutil.copy(next(Path("reviews").glob("*.note")), "reviews/again.note")
     assert ruling() == (1, "widened")
     approve("audit")
     assert ruling() == (0, "widens, with the approval of audit, security")

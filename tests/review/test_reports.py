@@ -146,7 +146,7 @@ def test_a_bad_trust_file_is_bad_input(text, cause):
 def test_a_review_holds_after_windows_has_saved_it_and_a_damaged_one_is_named():
     write({"trust.yaml": f"version: 1\nreviewers: {{a: {cli('keygen', 'a.key').stdout.strip()}}}"})
     cli("manifest", "approve", "old.json", "new.json", "--key", "a.key")
-    [note] = Path("reviews").iterdir()
+    [note] = Path("reviews").glob("*.note")
     note.write_text(note.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert diff("old.json", "new.json", "--trust", "trust.yaml").exit_code == 0
     replace_in(note, "\n\n", "\n")

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from governed import limits
+from governed.manifest.permissions import is_local
 from governed.review.diff.changes import Change
 from governed.review.diff.orders import (
     FieldDifference,
@@ -34,11 +35,7 @@ def _destination(model: Mapping[str, Any]) -> str:
 
 
 def _tool_description(found: FieldDifference) -> Iterable[Change]:
-    """A local description is reviewed with the code. A server's is someone else's words to the model."""
-    tool = found.owner.new if found.owner else {}
-    is_local = set(tool["enforcement"].values()) == {"arguments"} or "sandbox" in tool
-    is_served = "remote" in tool["effects"] or "server" in tool
-    return neutral(found) if is_local and not is_served else fixed(found)
+    return neutral(found) if found.owner and is_local(found.owner.new) else fixed(found)
 
 
 def _enforcement(found: FieldDifference) -> Iterator[Change]:

@@ -10,8 +10,9 @@ from governed.manifest import Manifest
 from governed.review.diff.changes import Change, Comparison
 from governed.review.diff.comparing import compare
 from governed.review.gate.ceiling import excesses
-from governed.review.gate.reviews import Review, ReviewedStep, approvers, strangers
+from governed.review.gate.reviews import ReviewedStep
 from governed.review.gate.trust import Trust
+from governed.review.gate.weighing import Approvals, backing_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Ruling:
     approvers: Sequence[str] = ()
     threshold: int = 1
     excesses: Sequence[Change] = ()
-    strangers: Sequence[str] = ()  # the names of keys that signed this step, and aren't trusted
+    passed_over: Sequence[str] = ()  # a sentence for each approval that doesn't count
     stale: bool = False  # the file isn't what the agent compiles to
 
     @property
@@ -47,8 +48,8 @@ class Ruling:
         return {
             "agent": self.agent,
             "file": self.file,
-            "old": self.step and self.step.old,
-            "new": self.step and self.step.new,
+            "old": self.step and self.step.old and self.step.old.hash,
+            "new": self.step and self.step.new.hash,
             "passed": self.passed,
             "stale": self.stale,
             "approvers": list(self.approvers),
@@ -59,15 +60,17 @@ class Ruling:
 
 def step_between(old: Manifest | None, new: Manifest) -> ReviewedStep:
     """A renamed agent is a new one."""
-    return ReviewedStep(new.name, old.hash if old and old.name == new.name else None, new.hash)
+    return ReviewedStep(old if old and old.name == new.name else None, new)
 
 
-def rule(old: Manifest | None, new: Manifest, file: str, trust: Trust, reviews: Sequence[Review]) -> Ruling:
+def rule(old: Manifest | None, new: Manifest, file: str, trust: Trust, approvals: Approvals) -> Ruling:
     """The ceiling is checked even when nothing changed, since it may have been lowered."""
     step = step_between(old, new)
     above = excesses(new, trust.ceiling) if trust.ceiling else ()
-    trusted, others = approvers(step, reviews, trust), strangers(step, reviews, trust)
-    return Ruling(new.name, file, compare(old, new), step, trusted, trust.threshold, above, others)
+    backing = backing_of(step, trust, approvals)
+    return Ruling(
+        new.name, file, compare(old, new), step, backing.approvers, trust.threshold, above, backing.passed_over
+    )
 
 
 def paired(old: Mapping[str, Manifest], new: Mapping[str, Manifest]) -> Iterator[tuple[str, Manifest | None]]:

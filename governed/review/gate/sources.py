@@ -57,25 +57,25 @@ class GitRef:
 
     def __init__(self, ref: str) -> None:
         self._ref = ref
-        top = _git("rev-parse", "--show-toplevel")
+        top = run_git("rev-parse", "--show-toplevel")
         if top.returncode:
             raise InputError(f"--base needs a git repository: {_complaint(top)}", "Run this inside the checkout.")
-        self._top = os.fsdecode(top.stdout).rstrip("\n")
+        self.top = os.fsdecode(top.stdout).rstrip("\n")
         commit = _resolve(ref, warn_if_ambiguous=True)
         if commit.returncode or not ref:
             raise InputError(f"the git ref `{inert(ref)}` can't be read; the clone may be shallow", _FETCH)
         if _is_ambiguous(ref, commit):  # git would prefer a tag, which anyone who can push can make
             advice = "Give its full name, such as refs/remotes/origin/main, or a commit's hash."
             raise InputError(f"several git refs are named `{inert(ref)}`", advice)
-        self._commit = commit.stdout.decode().strip()
+        self.commit = commit.stdout.decode().strip()
 
     def read(self, path: str, limit: str = "DOCUMENT_BYTES") -> str:
         entry = self._entries(path).get(".")
         if entry is None or not entry[0].startswith("100"):
             raise InputError(f"{self.name(path)}: there is no such file", "A link or a submodule doesn't count.")
-        if int(self._output("cat-file", "-s", entry[1])) > getattr(limits, limit):
+        if int(self.output("cat-file", "-s", entry[1])) > getattr(limits, limit):
             raise InputError(f"{self.name(path)}: the file {limits.over(limit)}")
-        return decode(self._output("cat-file", "blob", entry[1]), self.name(path))
+        return decode(self.output("cat-file", "blob", entry[1]), self.name(path))
 
     def files(self, path: str) -> list[str]:
         return list(self._entries(path))
@@ -85,19 +85,19 @@ class GitRef:
 
     def _entries(self, path: str) -> dict[str, tuple[str, str]]:
         """The mode and the object of each file at or beneath the path."""
-        inside = PurePath(os.path.relpath(path, self._top))
+        inside = PurePath(os.path.relpath(path, self.top))
         if inside.parts[:1] == ("..",):
             raise InputError(f"{path} is outside the repository", "With --base, name a file that git tracks.")
         entries = {}
-        for line in self._output("ls-tree", "-rz", "--full-tree", self._commit, "--", inside.as_posix()).split(b"\0"):
+        for line in self.output("ls-tree", "-rz", "--full-tree", self.commit, "--", inside.as_posix()).split(b"\0"):
             if line:
                 details, _, name = os.fsdecode(line).partition("\t")
                 mode, _, identifier = details.split()
                 entries[PurePath(name).relative_to(inside).as_posix()] = mode, identifier
         return entries
 
-    def _output(self, *arguments: str) -> bytes:
-        if (done := _git(*arguments)).returncode:
+    def output(self, *arguments: str) -> bytes:
+        if (done := run_git(*arguments)).returncode:
             raise InputError(f"the git ref `{inert(self._ref)}` can't be read: {_complaint(done)}", _FETCH)
         return done.stdout
 
@@ -114,7 +114,7 @@ def manifests_at(source: Source, path: str) -> dict[str, Manifest]:
 
 def _resolve(ref: str, *, warn_if_ambiguous: bool) -> subprocess.CompletedProcess[bytes]:
     setting = f"core.warnAmbiguousRefs={str(warn_if_ambiguous).lower()}"
-    return _git("-c", setting, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    return run_git("-c", setting, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
 
 def _is_ambiguous(ref: str, warned: subprocess.CompletedProcess[bytes]) -> bool:
@@ -122,7 +122,7 @@ def _is_ambiguous(ref: str, warned: subprocess.CompletedProcess[bytes]) -> bool:
     return warned.stderr.count(b"\n") > _resolve(ref, warn_if_ambiguous=False).stderr.count(b"\n")
 
 
-def _git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+def run_git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
     command = ["git", "--no-replace-objects", "--literal-pathspecs", *arguments]
     in_english = {**os.environ, "LC_ALL": "C"}
     try:

@@ -1,19 +1,20 @@
-"""The trust file: who may approve a widening, how many of them it takes, and the ceiling that none can lift."""
+"""The trust file: who may approve a widening, how many of them it takes, and what none of them can lift."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from governed.errors import InputError
 from governed.formats import document
 from governed.formats.node import DocumentNode
 from governed.formats.notes import VerifierKey
-from governed.formats.text import inert, read_text
+from governed.formats.text import read_text
 from governed.policy.layer import Layer
 from governed.policy.policy import granting
 from governed.policy.policy_file import read_policy
+from governed.review.claims.claims_file import AnyClaim, read_claims
+from governed.review.gate.reviewers import Reviewer, names_of, read_key, read_reviewers
 
 Server = tuple[str, ...] | str  # an MCP server's command, or its URL
 
@@ -44,9 +45,13 @@ class Ceiling:
 class Trust:
     """With no reviewers, no widening passes."""
 
-    reviewers: Mapping[str, VerifierKey] = field(default_factory=dict)
+    reviewers: Sequence[Reviewer] = ()
     threshold: int = 1
     ceiling: Ceiling | None = None
+    ceiling_file: str | None = None
+    ci_key: VerifierKey | None = None  # signs for the reviewers who approve on GitHub
+    claims: Sequence[AnyClaim] = ()
+    exclude: Sequence[str] = ()  # where the gate looks for no agent, as lines of a .gitignore
 
     @classmethod
     def load(cls, file: str | os.PathLike[str], read: Callable[[str], str] = read_text) -> Trust:
@@ -54,29 +59,23 @@ class Trust:
         name = os.fspath(file)
         root = document.parse(read(name), name)
         root.require_version("trust file")
-        keys = root.mapping(("version", "$schema", "reviewers", "threshold", "ceiling"))
-        reviewers = _reviewers(keys["reviewers"]) if "reviewers" in keys else {}
-        threshold = keys["threshold"].count(least=1) if "threshold" in keys else 1
-        if threshold > max(len(reviewers), 1):
-            keys["threshold"].fail(f"the threshold is {threshold}, and the reviewers number {len(reviewers)}")
-        if "ceiling" not in keys:
-            return cls(reviewers, threshold)
-        ceiling = os.path.normpath(os.path.join(os.path.dirname(name), keys["ceiling"].text()))
-        return cls(reviewers, threshold, Ceiling.from_node(document.parse(read(ceiling), ceiling)))
-
-
-def _reviewers(node: DocumentNode) -> dict[str, VerifierKey]:
-    found: dict[str, VerifierKey] = {}
-    for name, value in node.mapping().items():
-        text = value.text()
-        try:
-            key = VerifierKey.parse(text)
-        except InputError as error:
-            value.fail(f"reviewer {inert(name)}: {error.message}", error.advice)
-        if any(key.public == other.public for other in found.values()):
-            value.fail(f"reviewer {inert(name)} has another reviewer's key", "One key counts once; list it once.")
-        found[name] = key
-    return found
+        keys = root.mapping(("version", "$schema", "reviewers", "threshold", "ceiling", "ci_key", "claims", "exclude"))
+        reviewers = read_reviewers(keys["reviewers"]) if "reviewers" in keys else []
+        threshold, people = keys["threshold"].count(least=1) if "threshold" in keys else 1, len(names_of(reviewers))
+        if threshold > max(people, 1):
+            keys["threshold"].fail(f"the threshold is {threshold}, and the reviewers number {people}")
+        ceiling = None
+        if "ceiling" in keys:
+            ceiling = os.path.normpath(os.path.join(os.path.dirname(name), keys["ceiling"].text()))
+        return cls(
+            reviewers,
+            threshold,
+            ceiling=Ceiling.from_node(document.parse(read(ceiling), ceiling)) if ceiling else None,
+            ceiling_file=ceiling,
+            ci_key=read_key(keys["ci_key"], "ci_key") if "ci_key" in keys else None,
+            claims=read_claims(keys["claims"]) if "claims" in keys else (),
+            exclude=keys["exclude"].texts() if "exclude" in keys else (),
+        )
 
 
 def _server(node: DocumentNode) -> Server:

@@ -106,8 +106,7 @@ def _advice(ruling: Ruling) -> Iterator[str]:
     elif ruling.unreviewed:
         count = f"{len(ruling.approvers)} of {ruling.threshold}"
         yield f"A widening needs review, and has {count} approvals. A reviewer runs `governed manifest approve`."
-        if ruling.strangers:
-            yield f"Reviews by keys that the trust file doesn't list don't count: {inert(', '.join(ruling.strangers))}."
+        yield from map(inert, ruling.passed_over)
 
 
 def _sarif_results(ruling: Ruling) -> Iterator[dict[str, Any]]:

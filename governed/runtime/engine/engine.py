@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from governed.agent.definition import AnyAgent, CompiledAgent, compiled
 from governed.agent.result import Result
@@ -32,6 +32,9 @@ from governed.runtime.state.journal_state import JournalState
 from governed.runtime.state.results import Served
 from governed.runtime.state.run_states import RunState
 from governed.runtime.state.store import Store
+
+if TYPE_CHECKING:
+    from governed.runtime.operating.reviewed_only import ReviewedOnly
 
 
 class Closed(RefusedError):
@@ -59,6 +62,7 @@ class Engine:
         controls: Controls,
         workspaces: Workspaces,
         pinned: set[str] | None,
+        reviewed: ReviewedOnly | None,
         listeners: list[Listener],
         concurrency: int | None,
         accounts: Accounts | None,
@@ -76,6 +80,7 @@ class Engine:
         self.keeps_journals = keeps_journals
         self.is_closed = False
         self._pinned = pinned
+        self._reviewed = reviewed
         self._accounts = accounts
         self._schedulers: dict[asyncio.AbstractEventLoop, RunScheduler] = {}
 
@@ -87,6 +92,8 @@ class Engine:
         if self._pinned is not None and checked.manifest.hash not in self._pinned:
             message = f"{checked.name} compiles to the manifest {checked.manifest.hash}, which isn't a pinned one"
             raise RefusedError(message, "See what changed with `governed manifest verify`.")
+        if self._reviewed:
+            self._reviewed.admit(checked.manifest, self.recorder)
         return checked
 
     def order(
