@@ -26,9 +26,12 @@ test-real: .venv/has-real
 gate: .venv/has-package
 	$(BIN)/governed manifest diff manifests manifests --base "$$BASE" --trust trust.yaml
 
-# Measures us beside peers, which it installs apart from the project. It takes about seven minutes.
-bench: .venv/has-package .venv/has-peers
+# Measures us beside peers, which it installs apart from the project. It takes about a quarter of an hour.
+bench: .venv/has-dev .venv/has-peers
 	$(BIN)/python benchmarks/peers.py .venv/peers/bin/python $(OPTIONS)
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/gateway.py
+	$(BIN)/python -m benchmarks.cluster
 
 .venv/has-peers: benchmarks/peers.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/peers

@@ -3,7 +3,7 @@
 make .venv/has-dev && .venv/bin/python -m benchmarks.cluster
 
 It starts both servers as the tests do, so it needs micromamba. The model and the tool do no work. A step is one model
-reply and its one tool call, which on the cluster is two activities. CPU time is read from /proc.
+reply and its one tool call, which with `--batch 1` is two activities. CPU time is read from /proc.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from governed.integrations.cluster import Cluster
 from tests.real.cluster_servers import Postgres, Temporal, running
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS, LONG_STEPS, RUNS, ROUNDS = 5, 45, 60, 3
+STEPS, LONG_STEPS, RUNS, ROUNDS = 5, 205, 60, 3
 
 
 @tool
@@ -69,7 +69,7 @@ async def measure(runner, parts):
 @contextmanager
 def workers(count, batch, temporal, url):
     command = [sys.executable, "-m", "governed_cli", "worker", "benchmarks.cluster:short", "benchmarks.cluster:long"]
-    command += ["--temporal", temporal.address, "--batch", str(batch), "--concurrency", "25"]
+    command += ["--temporal", temporal.address, "--concurrency", "25", *(["--batch", str(batch)] if batch else [])]
     options = {"env": os.environ | {"GOVERNED_STATE": url, "PYTHONPATH": str(ROOT)}}
     started = [
         subprocess.Popen([*command, "--ledger", tempfile.mkdtemp(dir=".")], stderr=subprocess.PIPE, **options)
@@ -91,11 +91,13 @@ async def compare(postgres, temporal):
     for name, state in (("embedded", None), ("PostgreSQL", postgres.new_database())):
         async with Runtime(state=state) as runtime:
             rows[name] = await measure(runtime, [time.process_time, *servers])
-    for count, batch in ((1, 1), (2, 1), (1, 50), (2, 50)):
+    for count, batch in ((1, None), (2, None), (1, 1)):
         url = postgres.new_database()
         with workers(count, batch, temporal, url) as their_cpu:
             async with Cluster(temporal.address, state=url) as cluster:
-                rows[f"{count} worker(s), batch {batch}"] = await measure(cluster, [their_cpu, *servers])
+                rows[f"{count} worker(s){f', batch {batch}' if batch else ''}"] = await measure(
+                    cluster, [their_cpu, *servers]
+                )
     print(f"{'':24}{'ms/step':>9}{'Over':>8}{'Ratio':>7}{'Runs/s':>8}   CPU ms/step: ours, PostgreSQL, Temporal")
     base = rows["embedded"][0]
     for name, (step, rate, spent) in rows.items():

@@ -45,6 +45,15 @@ class Row:
     target: float | None
 
 
+@dataclass(frozen=True)
+class Sum:
+    first: object
+    second: object
+
+    def __call__(self):
+        return self.first() + self.second()
+
+
 def run(command, folder):
     done = subprocess.run(command, cwd=folder, env=os.environ | QUIET, capture_output=True, text=True)
     if done.returncode:
@@ -83,23 +92,28 @@ def rows(python, server):
     one = {"calls": 200, "url": f"{server}/200/0"}
     many = {"calls": 10, "at_once": 200, "url": f"{server}/10/50"}
     call, langgraph = ours("call", calls=200, sync="os"), peer("langgraph", "call", calls=200)
-    over_http, at_once = ours("call", **one, sync="os"), ours("runs", **many)
+    flushed, agno = ours("call", calls=200), peer("agno", "call", calls=200)
+    over_http, at_once = ours("call", **one), ours("runs", **many)
+    httpx = peer("httpx", "call", **one)
     append = peer("toolkit", "append", entries=ENTRIES)
     their_verify = partial(whole_command, [python, "-m", "contestants.with_toolkit"], append)
     our_import = partial(whole_command, [sys.executable, "-c", "from governed import Agent"])
     agno_import = partial(whole_command, [python, "-c", "from agno.agent import Agent"])
     decide = [(rules, ours("decide", rules=rules), peer("cedar", "decide", rules=rules)) for rules in (10, 1_000)]
     return [
-        Row("A tool call", call, "agno", peer("agno", "call", calls=200), 2),
-        Row("A tool call", call, "langgraph", langgraph, 15),
-        Row("A tool call, flushed", ours("call", calls=200), "langgraph", langgraph, 4),
-        Row("A tool call, flushed", ours("call", calls=200), "agno", peer("agno", "call", calls=200), None),
+        Row("A tool call", flushed, "agno", agno, None),
+        Row("A tool call", flushed, "langgraph", langgraph, 4),
+        Row("A tool call", flushed, "a bare flush + ours unflushed", Sum(ours("bare_flush"), call), 1 / 1.2),
+        Row("A tool call, unflushed", call, "agno", agno, 3),
+        Row("A tool call, unflushed", call, "langgraph", langgraph, 15),
+        Row("Five conditions, a lookup, a limit", ours("call", calls=200, business=True), "ours plain", flushed, 1 / 3),
         Row("A call in a run of 2,000", ours("call", calls=2_000, sync="os"), "ours at 200", call, 1 / 1.3),
         Row("A call under 10,000 rules", ours("call", calls=200, sync="os", rules=10_000), "ours at 10", call, 1 / 1.3),
         Row("A call over HTTP", over_http, "pydantic-ai", peer("pydantic_ai", "call", **one), 10),
         Row("A call over HTTP", over_http, "openai-agents", peer("openai_agents", "call", **one), 10),
-        Row("A call over HTTP", over_http, "bare httpx", peer("httpx", "call", **one), 1 / 1.4),
-        Row("A call over HTTP, flushed", ours("call", **one), "bare httpx", peer("httpx", "call", **one), 1 / 1.4),
+        Row("A call over HTTP", over_http, "bare httpx", httpx, 1),
+        Row("A call over HTTP, unflushed", ours("call", **one, sync="os"), "bare httpx", httpx, 1),
+        Row("200 runs at once", at_once, "ours with no cost", partial(float, 0.55), 1 / 2),
         Row("200 runs at once", at_once, "pydantic-ai", peer("pydantic_ai", "runs", **many), 4),
         Row("200 runs at once", at_once, "openai-agents", peer("openai_agents", "runs", **many), 4),
         *(Row(f"A decision, {n:,} rules", us, "cedarpy", them, 4 if n == 10 else 100) for n, us, them in decide),

@@ -5,9 +5,10 @@ import subprocess
 import sys
 import textwrap
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from click.testing import CliRunner
@@ -93,3 +94,18 @@ def web_server(respond, tls=None):
             yield server
         finally:
             server.shutdown()
+
+
+def _links_work():
+    """Windows asks for a privilege, and Wine only pretends to make one."""
+    with TemporaryDirectory() as folder, suppress(OSError):
+        os.symlink("a", f"{folder}/link")
+        return os.path.islink(f"{folder}/link")
+    return False
+
+
+needs_links = pytest.mark.skipif(not _links_work(), reason="symbolic links can't be made here")
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(os.name == "nt", reason=reason)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 import time
 import timeit
@@ -34,6 +35,13 @@ def call(contestant, calls, **options):
 
 def flushes(contestant, calls, at_once=1):
     return asyncio.run(contestant.flushes(calls, at_once)) / calls / at_once
+
+
+def bare_flush(_, calls=200):
+    """Appending a call's entries to a file, and flushing that. The best of 15 batches, as for a call."""
+    descriptor = os.open("file", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    timer = timeit.Timer(lambda: (os.write(descriptor, bytes(1_600)), os.fdatasync(descriptor)))
+    return min(timer.repeat(15, calls)) / calls
 
 
 def decide(contestant, rules):

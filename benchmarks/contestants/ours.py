@@ -24,13 +24,29 @@ async def read_note(path: ReadPath) -> str:
     return "note body"
 
 
+@tool(idempotent=True)
+async def describe_note(name: str) -> dict:
+    return {"owner": "ana", "status": "final", "size": 120, "language": "en"}
+
+
+FIVE = ['n.owner == "ana"', 'n.status == "final"', "n.size <= 1000", 'n.language in ["en", "fr"]', 'args.path != ""']
+BUSINESS = {
+    "lookups": {"note": {"tool": "describe_note", "parameters": ["name"]}},
+    "tools": {"read_note": {"let": {"n": "note(args.path)"}, "require": FIVE}},
+    "limits": {"reads": {"tools": ["read_note"], "within": "24h", "max_calls": 1_000_000}},
+}
+
+
 @contextlib.asynccontextmanager
-async def agent(calls, url=None, sync="always", rules=10):
+async def agent(calls, url=None, sync="always", rules=10, business=False):
     script = [*(ToolCall("read_note", arguments(number)) for number in range(calls)), "done"]
     model = ProviderModel("openai", "m", base_url=url) if url else ScriptedModel(script)
     read = ["notes/**", *(f"{folder}**" for folder in granted_folders(rules - 2))]
     policy = {"filesystem": {"read": read, "deny": [".env"]}}
-    built = Agent("reader", model=model, policy=policy, tools=[read_note], budget=Budget(max_steps=None))
+    policy, lookups = (policy | BUSINESS, [describe_note]) if business else (policy, [])
+    built = Agent(
+        "reader", model=model, policy=policy, tools=[read_note], lookups=lookups, budget=Budget(max_steps=None)
+    )
     async with Runtime(ledger=Ledger("ledger", sync=sync)) as runtime:
 
         async def run():

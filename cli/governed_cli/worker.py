@@ -31,7 +31,7 @@ from governed_cli.running import notify_option, shadow_option, trust_options
 @workspace_option
 @click.option("--deps", metavar="MODULE:ATTRIBUTE", help="What tools get as ctx.deps.")
 @click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Runs at once.")
-@click.option("--batch", type=click.IntRange(1), default=1, show_default=True, help="Effects in one activity.")
+@click.option("--batch", type=click.IntRange(1), help="Effects in one activity. Default: a second's worth.")
 @click.option("--keep-journal", is_flag=True, help="Keep finished runs' journals, for `replay`.")
 @notify_option
 @click.option("--public-url", metavar="URL", help="Of the approver's page, for the link in each notice.")
@@ -51,7 +51,7 @@ def worker(
     workspace: str,
     deps: str | None,
     concurrency: int,
-    batch: int,
+    batch: int | None,
     keep_journal: bool,
     notify: tuple[str, ...],
     public_url: str | None,

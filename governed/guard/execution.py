@@ -20,7 +20,7 @@ from governed.guard.stages import DecidedCall, FinishedCall
 from governed.ledger.records import ToolLate
 from governed.policy.decide import ALLOW, Decision, decide, decide_connection, decide_path, flow_inside
 from governed.policy.facts import CallFacts, PathFact, UrlFact
-from governed.policy.gather import resolve
+from governed.policy.gather import resolve_under
 from governed.policy.network import Address
 from governed.sandbox.machine import NotStarted
 from governed.sandbox.process import Sandbox
@@ -127,7 +127,7 @@ class Execution:
 
     def may_read(self, path: str) -> bool:
         try:
-            fact = PathFact("", "read", *resolve(path, self.workspace))
+            fact = PathFact("", "read", *resolve_under(self.rules, path, self.workspace))
         except ValueError:
             return False
         decision = decide_path(self.rules, self.workspace, fact)

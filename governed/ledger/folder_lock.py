@@ -48,12 +48,19 @@ class FolderLock:
 
 if sys.platform == "win32":
     import msvcrt
+    import time
+    from contextlib import suppress
 
     _TAKE, _TRY, _RELEASE = msvcrt.LK_LOCK, msvcrt.LK_NBLCK, msvcrt.LK_UNLCK
 
     def _lock(descriptor: int, operation: int) -> None:
+        """The system's own wait tries once a second, and gives up after ten."""
         os.lseek(descriptor, 1 << 30, os.SEEK_SET)
-        msvcrt.locking(descriptor, operation, 1)
+        while operation == _TAKE:
+            with suppress(PermissionError):
+                return msvcrt.locking(descriptor, _TRY, 1)
+            time.sleep(0.001)
+        return msvcrt.locking(descriptor, operation, 1)
 else:
     import fcntl
 

@@ -59,6 +59,7 @@ class Recorder:
         self._sealer: Sealer | None = None
         self._writer: writer.Writer | None = None
         self._flusher: Flusher | None = None
+        self._flushing = threading.Lock()  # the kernel tells only one of two flushes at once of a failure
         self._stopped: LedgerError | None = None
         self._manifests: set[str] = set()
         self._known_origin = ""
@@ -146,7 +147,7 @@ class Recorder:
             return True
 
     def _open(self) -> writer.Writer:
-        self._flusher = None
+        self._flusher, self._flushing = None, threading.Lock()  # after a fork, their thread is gone
         if self.signer is None:
             return writer.Writer(self.folder, self._segment_bytes, None)
         from governed.ledger.sealing import Sealer
@@ -210,6 +211,10 @@ class Recorder:
         self._manifests.add(manifest_hash)
 
     def _flush(self) -> None:
+        with self._flushing:
+            self._flush_alone()
+
+    def _flush_alone(self) -> None:
         try:
             with self._mutex:
                 if self._stopped:

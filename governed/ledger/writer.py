@@ -32,6 +32,7 @@ class Writer:
         self._author = author
         self._signed = 0
         self._lock = FolderLock(folder)
+        self.is_free = self._lock.is_free  # whether an append would begin at once
         # The end of the chain, as this process last saw it.
         self._segments_begun = -1
         self._size = 0
@@ -63,10 +64,6 @@ class Writer:
             self._find_end(begun)
         finally:
             self._lock.release()
-
-    def is_free(self) -> bool:
-        """Whether an append would begin at once."""
-        return self._lock.is_free()
 
     def close(self) -> None:
         if self.descriptor >= 0:

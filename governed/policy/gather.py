@@ -97,6 +97,17 @@ def resolve(path: str, workspace: Workspace) -> tuple[str, str]:
     return given, resolved
 
 
+def resolve_under(rules: Rules, path: str, workspace: Workspace) -> tuple[str, str]:
+    """As `resolve`. On Windows it also refuses a path that a deny or a label misses only for want of a drive."""
+    spellings = resolve(path, workspace)
+    if _IS_WINDOWS:
+        restrictions = [*(layer.path_denies for layer in rules.layers), *(paths for _, paths in rules.path_labels)]
+        for paths in filter(None, restrictions):
+            if pattern := next(filter(None, (paths.missed_for_its_drive(each) for each in spellings)), None):
+                raise ValueError(f"the pattern {pattern} names no drive; write `/*{pattern}` for every drive")
+    return spellings
+
+
 def _has_windows_alias(path: str) -> bool:
     names = re.split(r"[/\\]", ntpath.splitdrive(path)[1])
     return any(_WINDOWS_ALIAS.fullmatch(name) for name in names if name not in (".", ".."))
@@ -160,7 +171,7 @@ class _Resources:
     def _add_path(self, name: str, accesses: Sequence[str], value: object) -> str | Path:
         if not isinstance(value, (str, PurePath)):
             raise ValueError("it isn't a path")
-        given, resolved = resolve(os.fspath(value), self._workspace)
+        given, resolved = resolve_under(self._rules, os.fspath(value), self._workspace)
         self._paths += [PathFact(name, access, given, resolved) for access in accesses]
         return resolved if isinstance(value, str) else Path(resolved)
 

@@ -145,3 +145,11 @@ class PathSet:
             if names is not None and (text := patterns.match(names)):
                 return text
         return None
+
+    def missed_for_its_drive(self, path: str) -> str | None:
+        """For denies: a pattern from the root that matches `C:/a` only as `/a`."""
+        names = names_of(path, folded=True)
+        from_root = next((patterns for anchor, patterns in self._sets if anchor == "root"), None)
+        if from_root is None or not re.match("[A-Za-z]:", path) or from_root.match(names):
+            return None
+        return from_root.match(names[1:])

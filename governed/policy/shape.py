@@ -62,6 +62,7 @@ class Fields:
     declared: Mapping[str, Field]  # by their slots' keys
     others: Shape  # of the keys that no field declares; empty if there are none
     keys: Shape = ()
+    steps: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)  # `value_search` remembers here
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from typing import Any
 from governed.policy.arguments import name_matches
 from governed.policy.shape import ANYTHING, Fields, Items, Leaf, Option, Recursion, Shape
 
+_MAPPINGS = (dict, Mapping)  # the first is much quicker to tell
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 _PLAIN = (str, int, float, type(None))
 _NO_TEXT = {"integer", "number", "boolean", "null"}
@@ -28,6 +29,7 @@ class Found:
 
 
 Change = Callable[[Found], Any]
+_Step = tuple[tuple[str, ...], Shape]
 
 
 def values_at(shape: Shape, arguments: Mapping[str, Any], name: str) -> list[Any]:
@@ -57,7 +59,7 @@ def by_names(shape: Shape, value: Any) -> Any:
         return value
     declared = {key: field for each in objects for key, field in each.declared.items()}
     others = tuple(option for each in objects for option in each.others)
-    held = value if isinstance(value, Mapping) else {key: _attribute(value, key) for key in declared}
+    held = value if isinstance(value, _MAPPINGS) else {key: _attribute(value, key) for key in declared}
     free = {key: by_names(others, item) for key, item in held.items() if key not in declared}
     return free | {it.name: by_names(it.shape, held[key]) for key, it in declared.items() if key in held}
 
@@ -114,7 +116,7 @@ def _visit(shape: Shape, value: Any, search: _NameSearch) -> Any:
     objects = [each for each in options if type(each) is Fields and _fits(each, value)]
     if "" in search.rests:
         return search.change(Found(value, bool(objects) or _is_for_numbers(options)))
-    if objects or (isinstance(value, Mapping) and _is_open(options)):
+    if objects or (isinstance(value, _MAPPINGS) and _is_open(options)):
         return _visit_fields(objects, _is_open(options), value, inside)
     if not _is_scalar(options, value):
         raise ValueError(_MISFIT)
@@ -153,12 +155,12 @@ def _visit_items(options: Shape, value: Any, search: _NameSearch) -> Any:
 
 
 def _visit_fields(objects: list[Fields], is_open: bool, value: Any, search: _NameSearch) -> Any:
-    is_mapping = isinstance(value, Mapping)
+    is_mapping = isinstance(value, _MAPPINGS)
     keys = value if is_mapping else dict.fromkeys(key for each in objects for key in each.declared)
     changed = {}
     is_found = False
     for key in keys:
-        rests, shape = _step(objects, is_open, key, search)
+        rests, shape = _remembered_step(objects, is_open, key, search)
         is_found |= bool(rests)
         if rests or search.loops:
             child = value[key] if is_mapping else _attribute(value, key)
@@ -168,7 +170,17 @@ def _visit_fields(objects: list[Fields], is_open: bool, value: Any, search: _Nam
     return _with_keys(value, changed) if is_mapping else _with_attributes(value, changed)
 
 
-def _step(objects: list[Fields], is_open: bool, key: Any, search: _NameSearch) -> tuple[tuple[str, ...], Shape]:
+def _remembered_step(objects: list[Fields], is_open: bool, key: Any, search: _NameSearch) -> _Step:
+    """Only for declared keys, of which there are few."""
+    if is_open or len(objects) != 1 or key not in objects[0].declared:
+        return _step(objects, is_open, key, search)
+    known = objects[0].steps
+    if (step := known.get((key, search.rests))) is None:
+        step = known[key, search.rests] = _step(objects, is_open, key, search)
+    return step
+
+
+def _step(objects: list[Fields], is_open: bool, key: Any, search: _NameSearch) -> _Step:
     """What is left of the name beneath one key, and what may stand there."""
     rests: list[str] = []
     declared: Shape = ()
@@ -187,7 +199,9 @@ def _step(objects: list[Fields], is_open: bool, key: Any, search: _NameSearch) -
 def _fits(fields: Fields, value: Any) -> bool:
     if fields.kind is not None:
         return isinstance(value, fields.kind)
-    return isinstance(value, Mapping) and all(key in value for key, each in fields.declared.items() if each.is_required)
+    return isinstance(value, _MAPPINGS) and all(
+        key in value for key, each in fields.declared.items() if each.is_required
+    )
 
 
 def _is_open(options: Shape) -> bool:
@@ -206,7 +220,7 @@ def _is_scalar(options: Shape, value: Any) -> bool:
         return not types.isdisjoint(("string", None))
     if isinstance(value, _PLAIN):
         return bool(types - {"null"})
-    has_fields = isinstance(value, Mapping) or is_dataclass(value) or hasattr(type(value), "model_fields")
+    has_fields = isinstance(value, _MAPPINGS) or is_dataclass(value) or hasattr(type(value), "model_fields")
     return not has_fields and bool(types - {"null", None})
 
 
@@ -220,6 +234,8 @@ def _attribute(value: Any, key: str) -> Any:
 def _with_keys(mapping: Mapping[Any, Any], changed: dict[Any, Any]) -> Any:
     if all(mapping[key] is child for key, child in changed.items()):
         return mapping
+    if type(mapping) is dict:
+        return mapping | changed
     twin = copy.copy(mapping) if isinstance(mapping, MutableMapping) else dict(mapping)
     for key, child in changed.items():
         twin[key] = child

@@ -1,7 +1,6 @@
 """Flushing, on systems that aren't at hand: their system calls are stood in for."""
 
 import errno
-import fcntl
 import os
 import stat
 from pathlib import Path
@@ -28,6 +27,8 @@ def failing(code):
 
 @pytest.fixture
 def on_macos(monkeypatch):
+    fcntl = pytest.importorskip("fcntl")
+
     def stand_in(full_flush):
         control = fcntl.fcntl
         monkeypatch.setattr(files, "sys", SimpleNamespace(platform="darwin"))

@@ -32,7 +32,7 @@ from governed.audit import audit
 from governed.errors import InputError, ToolError
 from governed.formats.notes import SigningKey
 from tests.arguments.test_shapes import taking
-from tests.kit import LEDGER, call, cli, entries, run, web_server, write
+from tests.kit import LEDGER, call, cli, entries, not_on_windows, run, web_server, write
 from tests.ledger.kit import make_key
 
 ASKS = {"tools": {"*": {"approval": "required"}}}
@@ -186,6 +186,7 @@ async def test_a_spent_budget_denies_before_anyone_is_asked_and_hides_no_other_d
     assert [each.rule for each in found] == [one_of, like, "skills.default.tools", budget, budget, like]
 
 
+@not_on_windows("no name holds a line break")
 async def test_a_label_that_a_search_meets_is_recorded_and_holds_for_later_calls():
     write({"notes/customers/a": "x", "notes/bad\n": "x"})
     policy = {

@@ -1,9 +1,11 @@
 """Each finding and each doubt, word for word and with its place, on the smallest ledger that has it."""
 
 import json
+import os
 import shutil
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime
+from os import sep
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,7 @@ from tests.ledger.test_chain import altered, hashed
 
 NO_KEY = "With no key, the whole ledger could have been rewritten or cut short."
 BROKEN = "Nothing after the first break in the chain was checked."
+IS_A_FOLDER = "Permission denied" if os.name == "nt" else "Is a directory"
 MOST = limits.LEDGER_LINE_BYTES
 
 
@@ -90,7 +93,7 @@ def test_faults_between_segments_have_their_places():
     assert found() == [("chain", f"{segment(2)}:1 (seq 3): {overlap}")]
     segment(1).unlink()
     segment(1).mkdir()
-    assert found() == [("chain", f"{segment(1)}: it can't be read: Is a directory")] and verify("L").entries == 1
+    assert found() == [("chain", f"{segment(1)}: it can't be read: {IS_A_FOLDER}")] and verify("L").entries == 1
 
 
 def test_a_segment_that_was_begun_and_never_written_changes_nothing():
@@ -205,7 +208,9 @@ def test_an_earlier_checkpoint_in_the_folder_is_checked_too():
     signed(2)
     Path("L/checkpoints").mkdir(exist_ok=True)
     shutil.copy("other/checkpoint", f"L/checkpoints/{2:012}")
-    assert [(each.check, each.file) for each in verify("L").findings] == [("checkpoint", f"L/checkpoints/{2:012}")]
+    assert [(each.check, each.file) for each in verify("L").findings] == [
+        ("checkpoint", f"L{sep}checkpoints{sep}{2:012}")
+    ]
 
 
 def test_a_checkpoint_that_is_forged_unreadable_or_missing_is_one_finding():
@@ -215,10 +220,10 @@ def test_a_checkpoint_that_is_forged_unreadable_or_missing_is_one_finding():
     Path("L/checkpoint").write_text(f"{text} {forged}\n", "utf-8")
     assert [check for check, _ in found(keys=PUBLIC)] == ["signature"]
     Path("L/checkpoint").write_text(text.replace("\n2\n", "\ntwo\n") + f" {signature}", "utf-8")
-    unreadable = "L/checkpoint: this isn't a checkpoint: expected an origin, a size and a root"
+    unreadable = f"L{sep}checkpoint: this isn't a checkpoint: expected an origin, a size and a root"
     assert found(keys=PUBLIC) == [("checkpoint", unreadable)]
     Path("L/checkpoint").unlink()
-    assert found(keys=PUBLIC) == [("signature", "L/checkpoint: the checkpoint is missing, so nothing is signed")]
+    assert found(keys=PUBLIC) == [("signature", f"L{sep}checkpoint: the checkpoint is missing, so nothing is signed")]
 
 
 def test_what_is_unproven_is_said_and_nothing_else():
@@ -248,14 +253,14 @@ def test_a_pruned_ledger_says_so_and_is_checked_against_what_it_can_be(pruned):
     assert found() == found(checkpoint="edge") == []
     gone = "this checkpoint is of pruned entries, so only their archive can be checked against it"
     assert found(checkpoint="older") == [("kept", f"older: {gone}")]
-    assert verify("L", keys=make_key("x") + ".pub").findings[0].file == f"L/pruned/{3:012}"
+    assert verify("L", keys=make_key("x") + ".pub").findings[0].file == f"L{sep}pruned{sep}{3:012}"
     shutil.copy("older", "L/checkpoint")
     Path(f"L/checkpoints/{3:012}").write_text(Path("older").read_text("utf-8").replace("\n2\n", "\n3\n"), "utf-8")
-    assert [each.file for each in verify("L").findings] == [f"L/checkpoints/{3:012}", "L/checkpoint"]
+    assert [each.file for each in verify("L").findings] == [f"L{sep}checkpoints{sep}{3:012}", f"L{sep}checkpoint"]
 
 
 def test_a_record_of_pruning_must_be_there_and_be_for_that_segment(pruned):
-    record = f"L/pruned/{3:012}"
+    record = f"L{sep}pruned{sep}{3:012}"
     shutil.copy(f"L/pruned/{2:012}", record)
     segment(5).touch()
     assert found() == [("chain", f"{segment(3)}: the record of pruning, {record}, is damaged")]
@@ -284,7 +289,7 @@ def test_naming_no_ledger_or_the_folder_above_one_is_an_error(tmp_path_factory):
     with pytest.raises(InputError, match="no ledger was named"):
         verify_together([])
     fill(1)
-    with pytest.raises(InputError, match=r"Did you mean \.governed/ledger\?"):
+    with pytest.raises(InputError, match=r"Did you mean \.governed[/\\]ledger\?"):
         verify(".")
     with pytest.raises(InputError, match=r"the folder is empty$"):
         verify(tmp_path_factory.mktemp("empty"))

@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from governed.ledger import VerifierKey, proofs
-from tests.kit import LEDGER, cli
+from tests.kit import LEDGER, cli, not_on_windows
 from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, fill, make_key
 
 
+@not_on_windows("it is too slow under Wine")
 def test_every_entry_of_a_ledger_is_proven_at_every_size_up_to_100():
     make_key()
     key = VerifierKey.load(PUBLIC)

@@ -1,7 +1,6 @@
 """What a writer refuses to go on from, and what it leaves for a verifier."""
 
 import errno
-import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -243,6 +242,8 @@ def test_a_writer_sees_that_another_has_begun_a_segment():
 
 
 def test_a_folders_lock_keeps_others_out_while_it_is_held():
+    fcntl = pytest.importorskip("fcntl")
+
     def is_free():
         with open("lock") as stream:
             try:

@@ -1,7 +1,6 @@
 import codecs
 import json
 import os
-import pty
 import random
 import shutil
 import subprocess
@@ -161,6 +160,7 @@ def test_several_processes_find_what_one_finds():
 
 
 def test_a_large_ledger_has_a_progress_bar_on_a_terminal_only():
+    pty = pytest.importorskip("pty")
     with Ledger(LEDGER, sync="os") as ledger:
         for _ in range(20):
             append(ledger, "note", {"text": "x" * 1_000_000})

@@ -3,6 +3,8 @@ import errno
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,8 +14,9 @@ from governed import Agent, Ledger, Runtime, ScriptedModel, ToolCall, tool
 from governed.audit import audit
 from governed.errors import LedgerError
 from governed.ledger import verify
+from governed.ledger.flusher import Flusher
 from governed.ledger.segments import segments
-from tests.kit import LEDGER, ROOT, cli, entries, run, web_server, write
+from tests.kit import LEDGER, ROOT, cli, entries, not_on_windows, run, web_server, write
 from tests.ledger.kit import (
     KEY,
     PUBLIC,
@@ -40,6 +43,7 @@ def test_four_processes_append_at_once_to_one_chain_across_segments():
     assert audit(LEDGER, keys=PUBLIC).ok
 
 
+@not_on_windows("it forks")
 def test_with_writers_killed_at_random_there_is_one_chain_and_no_tool_ran_unrecorded():
     traces = traces_after("kill_at_random_moments")
     assert len(traces) > 100 and len(entries("run.started")) > len(entries("run.finished"))
@@ -125,7 +129,13 @@ async def test_a_decision_is_flushed_before_its_tool_starts_and_runs_share_flush
     assert paid[0] == "flush" and paid.count(1) == 50 and paid.count("flush") < 10
 
 
-@pytest.mark.parametrize("change", [lambda: put_lines([]), lambda: os.truncate(segments(Path(LEDGER))[0], 0)])
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda: put_lines([]), marks=not_on_windows("an open file stays")),
+        lambda: os.truncate(segments(Path(LEDGER))[0], 0),
+    ],
+)
 def test_a_ledger_that_is_emptied_while_in_use_takes_no_more(change):
     with Ledger(LEDGER) as ledger:
         append(ledger, "note", {})
@@ -152,3 +162,25 @@ def test_an_api_key_is_in_no_manifest_entry_or_error(monkeypatch):
     assert refused.exit_code == 1 and "hunter2" not in refused.output
     assert [entry["verdict"] for entry in entries("tool.decided")] == ["allow", "deny"]
     assert files_holding("hunter2", LEDGER) == []
+
+
+async def test_a_lone_run_flushes_on_its_loop_only_while_the_disk_is_quick(monkeypatch):
+    monkeypatch.setattr("governed.ledger.flusher.QUICK_SECONDS", 0.2)
+    on_the_loop, delays = [], {10: 0.25}
+
+    def flush():
+        time.sleep(delays.get(len(on_the_loop), 0))
+        on_the_loop.append(threading.current_thread() is threading.main_thread())
+
+    flusher = Flusher(flush)
+    for _ in range(20):
+        await flusher.flushed()
+    await asyncio.gather(flusher.flushed(), flusher.flushed())
+    assert on_the_loop == [False] * 8 + [True] * 3 + [False] * 8 + [True, False]
+
+    first, second = asyncio.create_task(flusher.flushed()), asyncio.create_task(flusher.flushed())
+    await asyncio.sleep(0)
+    first.cancel()
+    await asyncio.wait_for(second, 5)
+    flusher.stop()
+    assert len(on_the_loop) == 22

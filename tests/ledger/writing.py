@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 from itertools import count, islice
 
 from governed import Agent, Context, Ledger, Runtime, tool
@@ -39,8 +40,12 @@ def start(*arguments):
 
 
 def append_side_by_side():
-    for process in [start(20) for _ in range(4)]:
-        assert os.waitpid(process, 0)[1] == 0
+    with ProcessPoolExecutor(4) as pool:
+        list(pool.map(write_some, [20] * 4))
+
+
+def write_some(runs):
+    asyncio.run(write(runs))
 
 
 def kill_at_random_moments():

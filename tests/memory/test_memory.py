@@ -138,7 +138,7 @@ async def test_erasing_a_run_takes_its_turn_its_vector_and_the_summaries_of_it()
     await seen_in_last_turn(Summarising(after=1, keep=0, model=ScriptedModel([lambda r: r.messages[0].text])), "d")
     store, first = SqliteStore(".governed/state"), entries("run.started")[0]["run"]
     await store.erase([first])
-    assert b"hunter2" not in Path(".governed/state/state.db").read_bytes()
+    assert b"hunter2" not in b"".join(file.read_bytes() for file in Path(".governed/state").glob("state.db*"))
     assert await store._database.select("SELECT 1 FROM vectors WHERE run = ?", [first]) == []
     assert await seen_in_last_turn(None, "e") == list("bcde")
 

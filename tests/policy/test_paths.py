@@ -1,11 +1,14 @@
 import os
 import unicodedata
 from pathlib import Path
+from tempfile import gettempdir
 
 import pytest
 
 from governed import Agent, BuildError, Ledger, Policy, ReadPath, Runtime, WritePath, tool
-from tests.kit import call, entries, write
+from tests.kit import call, entries, needs_links, not_on_windows, write
+
+DRIVE = Path(gettempdir()).drive
 
 
 @tool
@@ -32,10 +35,10 @@ async def verdict(path, **filesystem):
         ("*.md", ["a.md", ".hidden.md"], ["sub/a.md", "/a.md"]),
         ("**/x", ["x", "a/b/x"], ["/x", "../x", "x/y"]),
         ("**", [".", "a/b"], ["..", "/etc/hostname"]),
-        ("/srv/data/**", ["/srv/data/a"], ["srv/data/a", "/srv/data2"]),
+        (f"{DRIVE}/srv/data/**", ["/srv/data/a"], ["srv/data/a", "/srv/data2"]),
         ("a[!x]b", ["a-b"], ["a/b", "axb"]),
         ("a?b", ["aéb"], ["a/b", "ab"]),
-        ("#notes /**", ["#notes /a"], ["#notes/a"]),
+        pytest.param("#notes /**", ["#notes /a"], ["#notes/a"], marks=not_on_windows("no name ends in a space")),
         ("café/**", [unicodedata.normalize("NFD", "café/a")], ["cafe/a"]),
     ],
 )
@@ -61,6 +64,7 @@ async def test_a_deny_beats_a_grant_at_any_depth_and_in_any_case(deny, denied, a
 
 
 @pytest.mark.parametrize("target", ["secret", "missing/file"])
+@needs_links
 async def test_a_link_out_of_a_grant_is_denied_and_the_reason_says_where_it_points(target, work):
     write({"data/a": "", "secret": ""})
     os.symlink(work / target, "data/link")
@@ -68,12 +72,14 @@ async def test_a_link_out_of_a_grant_is_denied_and_the_reason_says_where_it_poin
     assert outcome.verdict == "deny" and f'points to "{target}"' in outcome.reason
 
 
+@needs_links
 async def test_a_deny_sees_the_path_as_given_too():
     write({"data/plain": ""})
     os.symlink("plain", "data/.env")
     assert await verdict("data/.env", read=["data/**"], deny=[".env"]) == "deny"
 
 
+@needs_links
 async def test_dots_after_a_link_go_up_from_its_target(work):
     write({"data/a": "", "outside/inner/x": ""})
     os.symlink(work / "outside/inner", "data/link")
@@ -82,6 +88,7 @@ async def test_dots_after_a_link_go_up_from_its_target(work):
     assert await verdict("data/loop/../link/x", read=["data/**"]) == "deny"
 
 
+@needs_links
 async def test_the_executor_gets_the_resolved_path_in_a_workspace_reached_through_a_link(work):
     os.symlink(work, "../alias")
     policy = {"filesystem": {"read": ["data/**"]}}
@@ -89,7 +96,8 @@ async def test_the_executor_gets_the_resolved_path_in_a_workspace_reached_throug
 
 
 async def test_home_is_expanded_in_rules_and_arguments_alike(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
     for path in ("~/notes/a", f"{tmp_path}/home/notes/a"):
         assert await verdict(path, read=["~/notes/**"]) == "allow"
     assert await verdict("notes/a", read=["~/notes/**"]) == "deny"
@@ -144,8 +152,10 @@ async def test_the_runtimes_own_files_are_out_of_reach_whatever_the_policy_says(
     )
     agent = Agent.load("agent.yaml")
     Path("manifest.json").write_text(agent.manifest().to_json())
-    os.symlink("policy.yaml", "alias")
-    own = ["agent.yaml", "POLICY.yaml", "alias", "mine.py", "__pycache__/mine.pyc", "manifest.json", "audit/x"]
+    own = ["agent.yaml", "POLICY.yaml", "mine.py", "__pycache__/mine.pyc", "manifest.json", "audit/x"]
+    if os.name != "nt":
+        os.symlink("policy.yaml", "alias")
+        own.append("alias")
     secret = ["kept/state.db", ".governed/signing.key", "audit/payloads/x"]
     runtime = Runtime(ledger=Ledger("audit"), state="kept", manifests=["manifest.json"])
     async with runtime, runtime.guard(agent) as guard:
@@ -153,3 +163,13 @@ async def test_the_runtimes_own_files_are_out_of_reach_whatever_the_policy_says(
         reads = [await guard.call("read_file", {"path": path}) for path in secret]
         assert {outcome.rule for outcome in writes + reads} == {"protected"}
         assert (await guard.call("write_file", {"path": "other", "content": ""})).ok
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows has drives")
+async def test_a_deny_that_names_no_drive_lets_nothing_through_and_says_what_to_write():
+    policy = {"filesystem": {"read": ["/**"], "deny": ["/secrets/**"]}}
+    assert "write `/*/secrets/**`" in (await call(read, {"path": "/Secrets/a"}, policy=policy)).reason
+    assert [await verdict(path, read=["/**"], deny=["/*/secrets/**"]) for path in ("/secrets/a", "/a")] == [
+        "deny",
+        "allow",
+    ]

@@ -9,6 +9,7 @@ import pytest
 
 from governed import BuildError, Policy, limits
 from governed.policy.gather import gather, workspace_at
+from tests.kit import needs_links, not_on_windows
 from tests.policy.kit import decision_on, rules_for
 
 EVERYWHERE = {"filesystem": {"read": "/**"}, "network": {"allow": ["*", "http://*"]}}
@@ -19,6 +20,7 @@ def recorded(**arguments):
     return msgspec.json.decode(msgspec.json.encode(facts.record(b""))), given
 
 
+@needs_links
 def test_a_path_is_recorded_as_given_only_if_that_differs(work):
     os.symlink("a", "link")
     plain = {"argument": "read", "access": "read", "path": str(work / "a")}
@@ -27,15 +29,24 @@ def test_a_path_is_recorded_as_given_only_if_that_differs(work):
     assert (facts, given["read"]) == ({"paths": [plain | {"given": str(work / "link")}]}, work / "a")
 
 
-@pytest.mark.parametrize(("path", "meant"), [("~", "{home}"), ("~/a", "{home}/a"), ("~a", "{w}/~a"), ("/{w}", "{w}")])
+@pytest.mark.parametrize(("path", "meant"), [("~", "{home}"), ("~/a", "{home}/a"), ("~a", "{w}/~a"), ("{w}//", "{w}")])
 def test_the_executor_gets_one_spelling_of_a_path(path, meant, work, monkeypatch):
-    monkeypatch.setenv("HOME", str(work / "home"))
-    assert recorded(read=path.format(w=work))[1]["read"] == meant.format(w=work, home=work / "home")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(work / "home"))
+    assert recorded(read=path.format(w=work))[1]["read"] == meant.format(
+        w=work.as_posix(), home=f"{work.as_posix()}/home"
+    )
 
 
+@needs_links
 def test_a_link_to_a_name_with_a_control_character_is_refused():
     os.symlink("a\nb", "link")
     assert "link that can't be resolved" in recorded(read="link")[0]["unusable"]
+
+
+@not_on_windows("two slashes begin a share's name")
+def test_two_slashes_in_front_are_one(work):
+    assert recorded(read=f"/{work}")[1]["read"] == str(work)
 
 
 def test_a_path_or_url_may_be_as_long_as_its_limit():

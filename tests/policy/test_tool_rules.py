@@ -119,7 +119,7 @@ async def test_a_private_read_closes_the_network_within_the_same_step():
 
 async def test_is_marks_an_argument_of_a_tool_that_someone_else_wrote(work):
     policy = rules(to={"is": "read_path"}) | {"filesystem": {"read": ["data/**"]}}
-    assert (await call(order, {"to": "data/a"}, policy=policy)).output == str(work / "data/a")
+    assert (await call(order, {"to": "data/a"}, policy=policy)).output == (work / "data/a").as_posix()
     assert (await call(order, {"to": "b"}, policy=policy)).verdict == "deny"
 
 

@@ -15,6 +15,7 @@ from governed import Agent, Principal, Runtime, ScriptedModel
 from governed.audit import audit
 from governed.errors import InputError, RefusedError, StateError
 from governed.integrations.cluster import Cluster, Worker
+from governed.integrations.cluster.effect_gate import BATCH_SECONDS
 from tests.kit import ROOT, cli, entries, governed
 from tests.ledger.kit import make_key
 from tests.real import fleet
@@ -75,9 +76,9 @@ def working(temporal, url):
     """A worker in this process."""
 
     @asynccontextmanager
-    async def work(name, *agents, **options):
+    async def work(name, *agents, batch=None, **options):
         async with Runtime(state=url, ledger=name, **options) as runtime:
-            worker = Worker(runtime, agents, temporal=temporal.address, name=name)
+            worker = Worker(runtime, agents, temporal=temporal.address, name=name, batch=batch)
             task = asyncio.create_task(worker.run())
             try:
                 yield runtime
@@ -259,7 +260,7 @@ async def test_a_run_goes_only_to_workers_that_hold_its_manifest(cluster, workin
 
 
 async def test_a_long_run_with_a_large_input_stays_within_temporals_limits(cluster, working):
-    async with working("w1", fleet.lengthy):
+    async with working("w1", fleet.lengthy, batch=1):
         result = await cluster.run(fleet.lengthy, "x" * (5 << 20))
     sizes = [len(history.events) for history in await histories(cluster, result.run_id)]
     assert (result.output, len(marks()), entries("run.resumed", "w1")) == (ANSWER, 40, [])
@@ -279,6 +280,7 @@ async def test_a_server_that_is_down_stops_the_run_before_its_next_tool(
         await until(marks)
         server.kill()
         try:
+            await asyncio.sleep(BATCH_SECONDS)
             Path("hold-look_up").unlink()
             await until(lambda: f"run {run} will be tried again" in caplog.text)
             assert f"127.0.0.1:{server.port}" in caplog.text and names() == ["look_up"]

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from hashlib import sha256
 
 import pytest
 
@@ -19,7 +20,7 @@ def install(folder):
     conda = ["micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge", "--platform", "win-64"]
     subprocess.run([*conda, "--prefix", folder, "python=3.11"], check=True)
     pip = [UV, "pip", "install", "-q", "--python-platform", "x86_64-pc-windows-msvc", "--python-version", "3.11"]
-    wanted = ["-c", ROOT / "constraints.txt", ROOT, *TOOLS]
+    wanted = ["-c", ROOT / "constraints.txt", f"{ROOT}[notices,postgres,server,timestamps]", *TOOLS]
     subprocess.run([*pip, "--target", folder / "Lib/site-packages", *wanted], check=True)
     (folder / "forwarder.def").write_text(FORWARDER)
     linker = debian("x86_64-w64-mingw32-ld", "binutils-mingw-w64-x86-64")
@@ -27,9 +28,10 @@ def install(folder):
 
 
 def test_the_core_passes_its_tests_on_windows():
-    wine, folder = debian("wine", "wine", "wine64"), cached("windows-python", install)
+    pins = sha256((ROOT / "constraints.txt").read_bytes()).hexdigest()[:8]
+    wine, folder = debian("wine", "wine", "wine64"), cached(f"windows-python-{pins}", install)
     settings = {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all", "PYTHONPATH": f"Z:{ROOT};Z:{ROOT}/cli"}
-    command = [wine, folder / "python.exe", "-m", "pytest", "-q", "--tb=short", "-pno:cacheprovider"]
+    command = [wine, folder / "python.exe", "-m", "pytest", "-q", "--tb=short", "--color=no", "-pno:cacheprovider"]
     command += ["-n2", "--timeout=60"]  # there a timeout ends the process, so each test needs a worker to lose
     options = {"cwd": ROOT, "env": os.environ | settings, "input": "", "capture_output": True, "errors": "replace"}
     done = subprocess.run([*command, "@tests/portable.txt"], **options)

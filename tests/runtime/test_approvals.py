@@ -1,5 +1,4 @@
 import os
-import pty
 import select
 import subprocess
 import sys
@@ -191,6 +190,7 @@ def test_the_commands_pause_list_approve_and_resume(project):
 
 @pytest.mark.parametrize(("typed", "code", "written"), [("y", 0, True), ("n", 0, False), ("", 3, False)])
 def test_a_terminal_shows_the_exact_call_and_asks(typed, code, written, project, work):
+    pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "governed_cli", "run", "agent.yaml", "go"]
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:

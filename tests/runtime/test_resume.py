@@ -15,7 +15,7 @@ from governed.errors import StateError
 from governed.guard import Substitute
 from governed.ledger.segments import segments
 from governed.runtime.state.rows import CallFinished, decode_row
-from tests.kit import LEDGER, entries
+from tests.kit import LEDGER, entries, not_on_windows
 from tests.runtime import crashing
 
 JOURNALS = Path(".governed/state/journals")
@@ -34,6 +34,7 @@ def as_if_killed(run, rows, before, **header):
     segment.write_bytes(written[: written.rindex(b"\n", 0, written.rindex(f'"type":"{before}"'.encode())) + 1])
 
 
+@not_on_windows("it forks")
 async def test_a_run_killed_at_any_boundary_resumes_with_no_side_effect_twice(work):
     subprocess.run([sys.executable, crashing.__file__], check=True)
     doubts = 0
@@ -198,11 +199,12 @@ async def test_a_damaged_journal_names_its_run_and_others_go_on(damage):
     assert (await approve_and_resume(agent, sound)).output == "ok"
 
 
+@not_on_windows("files have no mode")
 async def test_state_is_its_owners_alone_never_holds_deps_and_goes_when_the_run_ends():
     agent = Agent("a", model=ScriptedModel([ToolCall("spend", {"amount": 9}), "ok"]), tools=[spend], policy=ASKS)
     paused = await Runtime().run(agent, "go", deps="hunter2")
-    files = [JOURNALS.parent / "state.db", *JOURNALS.iterdir()]
-    assert [each.stat().st_mode & 0o077 for each in (JOURNALS.parent, *files)] == [0, 0, 0]
+    files = [*JOURNALS.parent.glob("state.db*"), *JOURNALS.iterdir()]
+    assert len(files) >= 2 and {each.stat().st_mode & 0o077 for each in (JOURNALS.parent, *files)} == {0}
     assert not any(b"hunter2" in each.read_bytes() for each in files)
     await approve_and_resume(agent, paused)
     assert list(JOURNALS.iterdir()) == []

@@ -10,7 +10,7 @@ import governed
 from governed import Agent, Ledger, Principal, ReadPath, Runtime, ScriptedModel, ToolCall, Url, tool
 from governed.audit import audit
 from governed.errors import StateError
-from tests.kit import entries
+from tests.kit import entries, not_on_windows
 
 
 def said(request):
@@ -88,6 +88,7 @@ async def test_a_damaged_database_is_an_error_and_runs_without_a_thread_go_on():
         assert (await runtime.run(ECHO, "x")).output == "x"
 
 
+@not_on_windows("it is too slow under Wine")
 async def test_a_thousand_runs_on_a_hundred_threads_with_a_tenth_cancelled():
     agent, dice = Agent("a", model=ScriptedModel([ToolCall("nap"), "ok"]), tools=[nap]), random.Random(6)
 

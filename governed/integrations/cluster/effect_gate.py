@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -16,12 +17,14 @@ from governed.runtime.state.store import Unavailable
 from governed.tools.context import Host
 
 PATIENCE_SECONDS = 10  # then the run is given up, so that another worker can take it
+BATCH_SECONDS = 1  # for which an activity lets effects through, unless their number is given
 
 
 class EffectGate:
     def __init__(self, server: object) -> None:
         self._server = server
         self._allowed = 0  # effects that may pass without waiting
+        self._open_until = 0.0
         self._reached = asyncio.Event()
         self._opened = asyncio.Event()
         self._closed = ""  # the cause, once no effect will pass again
@@ -30,7 +33,7 @@ class EffectGate:
         """For the run, before each effect."""
         if self._allowed:
             self._allowed -= 1
-        elif not self._closed:
+        elif not self._closed and time.monotonic() >= self._open_until:
             self._reached.set()
             try:
                 async with asyncio.timeout(PATIENCE_SECONDS):
@@ -40,9 +43,12 @@ class EffectGate:
         if self._closed:
             raise Unavailable(self._closed)
 
-    async def let_through(self, effects: int, run: asyncio.Task[Any]) -> None:
+    async def let_through(self, effects: int | None, run: asyncio.Task[Any]) -> None:
         """For an activity. Returns when the run has ended, or wants one effect more. Those that wait pass as one."""
-        self._allowed = effects - 1 if self._reached.is_set() else effects
+        if effects is None:
+            self._open_until = time.monotonic() + BATCH_SECONDS
+        else:
+            self._allowed = effects - 1 if self._reached.is_set() else effects
         self._open()
         reached = asyncio.create_task(self._reached.wait())
         try:

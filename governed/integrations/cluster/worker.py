@@ -35,7 +35,8 @@ _STOPPING = "the worker is stopping"
 class Worker:
     """Carries runs of these agents in `runtime`, whose state must be in PostgreSQL and whose ledger is its own.
 
-    `name` tells an auditor whose ledger is missing. Each activity has up to `batch` effects.
+    `name` tells an auditor whose ledger is missing. Each activity has up to `batch` effects, or by default
+    those that begin within a second.
     """
 
     def __init__(
@@ -46,12 +47,12 @@ class Worker:
         temporal: str | Client,
         name: str | None = None,
         deps: Any = None,
-        batch: int = 1,
+        batch: int | None = None,
     ) -> None:
         agents = [agents] if isinstance(agents, Agent) else list(agents)
         if not agents:
             raise InputError("a worker needs at least one agent")
-        if batch < 1:
+        if batch is not None and batch < 1:
             raise InputError("batch must be at least 1")
         engine = engine_of(runtime)
         by_manifest = {checked.manifest.hash: checked for checked in map(engine.accept, agents)}

@@ -43,7 +43,13 @@ class Tls:
 def server_for(app: ASGIApp, tls: Tls | None = None, drain: Drain | None = None) -> uvicorn.Server:
     """Await its `serve([listener])`. It keeps no access log: the ledger is the record."""
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
+        app,
+        http="h11",  # which limits the size of headers
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=5,
     )
     config.load()
     config.ssl = _context_of(tls) if tls else None

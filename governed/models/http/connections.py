@@ -24,7 +24,7 @@ class Connections:
     """Belongs to one event loop. It follows no redirect, keeps no cookie and reads no proxy variable."""
 
     def __init__(self) -> None:
-        self._idle: defaultdict[tuple[object, ...], list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+        self._idle: defaultdict[tuple[object, ...], list[httpx.AsyncBaseTransport]] = defaultdict(list)
 
     @asynccontextmanager
     async def send(
@@ -51,9 +51,13 @@ class Connections:
                 await transport.aclose()
 
 
-def _transport(tls: ssl.SSLContext, proxy: str | None) -> httpx.AsyncHTTPTransport:
+def _transport(tls: ssl.SSLContext, proxy: str | None) -> httpx.AsyncBaseTransport:
     import httpx
 
+    from governed.models.http.direct import DirectTransport
+
+    if proxy is None:
+        return DirectTransport(tls, _IDLE_SECONDS)
     return httpx.AsyncHTTPTransport(
         verify=tls,
         proxy=proxy,

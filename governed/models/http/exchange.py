@@ -44,6 +44,7 @@ class Exchange(Model):
         fixed = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "governed"}
         given = (*self._wire.headers, *target.preset.headers.items(), *target.headers.items())
         self._headers = fixed | {name.lower(): value for name, value in given}
+        self._encoded: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()  # the last request's
         self._timeouts = httpx.Timeout(target.timeout, connect=min(target.timeout, _CONNECT_SECONDS)).as_dict()
 
     def endpoints(self) -> list[dict[str, Any]]:
@@ -55,7 +56,11 @@ class Exchange(Model):
             bodies = request.scratch[self] = Bodies(target)
         body, names = bodies.build(request), bodies.names
         headers = await self._sign_in.signed(self._address, self._headers, body)
-        sent = httpx.Request("POST", self._url, headers=headers, content=body, extensions={"timeout": self._timeouts})
+        if (encoded := self._encoded)[0] != headers:
+            encoded = self._encoded = headers, httpx.Headers(headers)
+        sent = httpx.Request(
+            "POST", self._url, headers=encoded[1], content=body, extensions={"timeout": self._timeouts}
+        )
         sending = sending_of(request)
         try:
             if sending.connections:

@@ -68,6 +68,7 @@ async def erase_state(store: Store, runs: Collection[str], owner: str | None) ->
         await tables.apply([("UPDATE governed.unfinished SET content = NULL WHERE run = $1", run)])
     if owner and await tables.rows("SELECT 1 FROM governed.unfinished WHERE owner = $1", owner):
         await tables.apply([("DELETE FROM governed.unfinished WHERE owner = $1", owner)])
+    await tables.scrub()
 
 
 async def _about(tables: Tables, digest: str) -> set[str]:

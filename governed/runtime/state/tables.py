@@ -15,3 +15,6 @@ class Tables(Protocol):
 
     async def apply(self, statements: Sequence[Statement]) -> bool:
         """All of them in one transaction; or, if the first changes no row, none, and then False."""
+
+    async def scrub(self) -> None:
+        """Overwrite what was deleted, as far as the database allows."""

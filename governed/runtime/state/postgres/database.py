@@ -77,6 +77,9 @@ class Database:
 
         return await (self.transact(apply) if len(statements) > 1 else self.do(apply))
 
+    async def scrub(self) -> None:
+        """That is left to the server's vacuum."""
+
     def owe(self, statement: str, *values: object) -> None:
         """Run a statement as soon as the database can be reached."""
         self._linked().owed.append((statement, *values))

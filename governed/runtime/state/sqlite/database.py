@@ -6,7 +6,9 @@ import asyncio
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 T = TypeVar("T")
+
+_WAIT_SECONDS = 60  # for another process
 
 # A step that has been on main never changes. The file's `user_version` is how many it has taken.
 STEPS: tuple[tuple[str, ...], ...] = (
@@ -74,13 +78,24 @@ class Database:
 
         return await self.transact(apply)
 
-    async def transact(self, work: Callable[[Connection], T], mode: str = "IMMEDIATE") -> T:
+    async def scrub(self) -> None:
+        """The log holds pages as they were, and so does the file until the log is written into it."""
+        if not self.file.exists():
+            return
+        is_busy, *_ = await self.transact(lambda it: it.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone(), None)
+        if is_busy:
+            raise StateError(
+                f"{self.file} still holds erased text, since another program is reading it", "Erase again."
+            )
+
+    async def transact(self, work: Callable[[Connection], T], mode: str | None = "IMMEDIATE") -> T:
         import sqlite3
 
         def transact() -> T:
             try:
                 with self._mutex, self._open() as connection:
-                    connection.execute(f"BEGIN {mode}")
+                    if mode:
+                        connection.execute(f"BEGIN {mode}")
                     return work(connection)
             except (sqlite3.Error, OSError) as error:
                 raise StateError(f"{self.file} can't be used: {error}") from error
@@ -100,7 +115,10 @@ class Database:
             self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
             if not self.file.exists():  # closing a descriptor would drop the locks of another connection
                 self.file.touch(0o600)
-            connection = sqlite3.connect(self.file, timeout=60, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self.file, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            _write_ahead(connection)
             with connection:
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("BEGIN IMMEDIATE")
@@ -111,11 +129,33 @@ class Database:
                         connection.execute(statement)
                     connection.execute(f"PRAGMA user_version = {number}")
             self._connection, self._opened = connection, self.file.stat()
-        elif not (self._opened and self.file.exists() and os.path.samestat(self._opened, self.file.stat())):
+        elif not self._is_in_place():
             raise StateError(f"{self.file} was removed or replaced while it was in use", "Restore it, then restart.")
         return self._connection
 
+    def _is_in_place(self) -> bool:
+        try:
+            return self._opened is not None and os.path.samestat(self._opened, os.stat(self.file))
+        except FileNotFoundError:
+            return False
 
+
+def _write_ahead(connection: Connection) -> None:
+    """A commit is then one flush, and not three. SQLite doesn't wait for its turn to change the mode."""
+    import sqlite3
+
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+@lru_cache(maxsize=256)
 def _translated(statement: str) -> str:
     """From the form that `Tables` takes."""
     return re.sub(r"\$(?=\d)", "?", statement).replace("governed.", "")

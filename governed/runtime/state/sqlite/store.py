@@ -123,6 +123,7 @@ class SqliteStore:
         self._journals.erase(journals)
         if self._database.file.exists():
             await self._database.transact(erase)
+            await self._database.scrub()
 
     async def aclose(self) -> None:
         self._database.close()
