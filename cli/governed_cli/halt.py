@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import getpass
+import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from msgspec import to_builtins
 
-from governed.errors import InputError
+from governed.errors import GovernedError, InputError, suggest
 from governed.formats.text import inert
 from governed_cli.agents import STATE, Command, check_state, json_option, state_option
-from governed_cli.ledgers import signing_key_option
-from governed_cli.output import note, print_json, say
+from governed_cli.ledgers import LEDGER, signing_key_option
+from governed_cli.output import INCOMPLETE, note, print_json, say
 from governed_cli.running import notify_option, open_runtime
 
 if TYPE_CHECKING:
@@ -64,7 +66,8 @@ def operating(work: Callable[[Runtime], Awaitable[T]], state: str | None, **opti
 def halt(reason: str | None, only_list: bool, by: str, as_json: bool, **options: Any) -> None:
     """Deny calls within a second, on every process that shares the state.
 
-    A call must fit every option that is given. With none, every call is denied.
+    A call must fit every option that is given. With none, every call is denied. Exits 3 if it names an agent, tool or
+    manifest that the ledger doesn't know; the halt holds all the same.
     """
     matches = {name: options.pop(name) for name in ("agent", "tool", "principal", "tenant", "manifest")}
     if only_list and (reason or any(matches.values())):
@@ -74,11 +77,40 @@ def halt(reason: str | None, only_list: bool, by: str, as_json: bool, **options:
         return
     if not reason:
         raise InputError("a halt needs a reason", "Pass --reason TEXT.")
+    ledger = Path(options["ledger"] or LEDGER)
+    is_new = not ledger.exists()
     made = operating(lambda runtime: runtime.halt(reason=reason, by=by, **matches), **options)
     if as_json:
         print_json(to_builtins(made))
     else:
         say(inert(f"Halted {made.scope}. To lift it: governed unhalt {made.id}"))
+    if is_new:
+        note(f"It is recorded in a new ledger, {ledger}. Keep that with the others, for audits and for `catch-up`.")
+    if doubt := _doubt_about(made, ledger):
+        note(inert(f"It may stop nothing: {doubt}"), fg="yellow")
+        sys.exit(INCOMPLETE)
+
+
+def _doubt_about(made: Halt, ledger: Path) -> str:
+    """A name that fits nothing which has run under this ledger is more likely a slip than a precaution."""
+    from governed.manifest import Manifest
+    from governed.manifest.manifest import rulebook_of
+    from governed.policy.arguments import name_matches
+
+    manifests = []
+    for file in ledger.glob("manifests/*.json"):
+        with suppress(GovernedError):  # `verify` reports that
+            manifests.append(Manifest.load(file))
+    known = {
+        "agent": {each.name for each in manifests},
+        "tool": {name for each in manifests for name in rulebook_of(each).data["tools"]},
+        "manifest": {each.hash for each in manifests},
+    }
+    for kind, names in known.items() if manifests else ():
+        given = made.matches.get(kind, "*")
+        if not any(name_matches(f"{given}*" if kind == "manifest" else given, name) for name in names) and given != "*":
+            return f"no manifest in {ledger} has the {kind} {given}. {suggest(given, names)}"
+    return ""
 
 
 def _show(halts: list[Halt], as_json: bool) -> None:

@@ -35,6 +35,7 @@ class Writer:
         self.is_free = self._lock.is_free  # whether an append would begin at once
         # The end of the chain, as this process last saw it.
         self._segments_begun = -1
+        self._segment, self._inode = "", 0
         self._size = 0
         self.end = 0, entry.GENESIS  # the next `seq` and `prev`, as one value since the sealer's thread reads it
 
@@ -75,8 +76,11 @@ class Writer:
             self._find_end(begun)
 
     def _changed(self) -> bool:
-        status = os.fstat(self.descriptor)
-        if not status.st_nlink:
+        try:
+            status = os.stat(self._segment)
+        except (FileNotFoundError, NotADirectoryError):
+            status = None
+        if status is None or status.st_ino != self._inode:
             raise LedgerError(f"the ledger {self._folder} was removed or replaced while it was in use")
         return status.st_size != self._size
 
@@ -168,6 +172,7 @@ class Writer:
             self.descriptor = -1
         is_new = not segment.exists()
         self.descriptor = os.open(segment, _APPEND, 0o660)
+        self._segment, self._inode = str(segment), os.fstat(self.descriptor).st_ino
         if is_new:
             sync_folder(self._folder)
 

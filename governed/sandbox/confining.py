@@ -213,10 +213,21 @@ def _require_landlock_to_suffice(sandbox: Sandbox, survey: Survey, proxy: Proxy 
 
 
 def _if_not_started(path: str, survey: Survey) -> str:
-    resolved = os.path.realpath(path)
-    if not os.path.exists(resolved) or survey.allows("read", resolved, resolved):
-        return ""
-    return f"To allow it, add {quoted(installation_of(resolved))} to sandbox.system."
+    for resolved in map(os.path.realpath, (path, *_interpreter_of(path))):
+        if os.path.exists(resolved) and not survey.allows("read", resolved, resolved):
+            return f"To allow it, add {quoted(installation_of(resolved))} to sandbox.system."
+    return ""
+
+
+def _interpreter_of(script: str) -> list[str]:
+    """The program that its `#!` line names, if it has one."""
+    with (
+        suppress(OSError),
+        open(script, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream,
+    ):
+        if (line := stream.readline(256)).startswith(b"#!"):
+            return [os.fsdecode(word) for word in line[2:].replace(b"\0", b" ").split()[:1]]
+    return []
 
 
 def _network(sandbox: Sandbox, refusals: Refusals) -> tuple[Proxy | None, dict[str, str]]:

@@ -89,3 +89,8 @@ def test_principals_come_from_a_file_and_their_tokens_from_the_environment(monke
         token("a"): Principal("ana", {"approver": True}),
         token("b"): Principal("bob"),
     }
+
+
+def test_a_tenant_among_the_attributes_is_told_to_keep_nobody_apart(caplog):
+    Access(tokens={"a" * 16: Principal("ana", {"tenant": "acme"}), "b" * 16: Principal("bob", tenant="acme")})
+    assert [record.getMessage()[:16] for record in caplog.records] == ["ana has `tenant`"]

@@ -1,6 +1,7 @@
 import asyncio
 import errno
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -184,3 +185,13 @@ async def test_a_lone_run_flushes_on_its_loop_only_while_the_disk_is_quick(monke
     await asyncio.wait_for(second, 5)
     flusher.stop()
     assert len(on_the_loop) == 22
+
+
+@not_on_windows("a folder with an open file stays")
+def test_a_ledger_that_is_moved_while_in_use_takes_no_more():
+    with Ledger(LEDGER) as ledger:
+        append(ledger, "note", {})
+        shutil.move(LEDGER, "old")
+        shutil.copytree("old", LEDGER)
+        with pytest.raises(LedgerError, match="while it was in use"):
+            append(ledger, "note", {})

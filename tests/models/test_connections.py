@@ -10,6 +10,7 @@ from governed.errors import ModelError
 from governed.models import Message, Request
 from governed.models.http.connections import Connections
 from governed.models.model import send_by
+from tests.kit import web_server
 from tests.models.streams import Said, model_at, provider
 
 
@@ -46,3 +47,10 @@ async def test_a_stream_of_keep_alives_ends_at_a_named_limit(monkeypatch):
         model = model_at(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "chat", timeout=0.5)
         with pytest.raises(ModelError, match="MODEL_REPLY_SECONDS"):
             await model.respond(Request([Message("user", "Hello")]))
+
+
+@pytest.mark.parametrize(("status", "words"), [(200, "sent a web page"), (404, 'went to "/chat/completions"')])
+async def test_a_wrong_address_is_told_as_one(status, words):
+    page = status, {"Content-Type": "text/html"}, "<h1>Sign in</h1>"
+    with web_server(lambda _: page) as server, pytest.raises(ModelError, match=words):
+        await model_at(server.url, "chat").respond(Request([Message("user", "Hello")]))

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 import pytest
 
 from governed import Agent, BuildError, Context, Deny, Policy, Runtime, ScriptedModel, ToolCall, ToolError, tool
+from governed.errors import InputError
 from governed.guard import leaving
 from governed.testing import trial
 from tests.kit import LEDGER, call, cli, entries, run, write
@@ -162,3 +163,9 @@ def test_explain_names_the_interceptors_that_it_did_not_run_and_lint_suggests_hi
     assert "Interceptors weren't run, and may still deny or change this call: check." in said
     linted = cli("policy", "lint", "checked:agent")
     assert linted.exit_code == 0 and "tool_errors: hidden" in linted.stdout
+
+
+async def test_deps_that_were_used_already_are_refused_in_plain_words(shop):
+    await run(shop.agent("Done."), deps=(deps := generator([])))
+    with pytest.raises(InputError, match="used already"):
+        await run(shop.agent("Done."), deps=deps)

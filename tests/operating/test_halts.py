@@ -130,3 +130,14 @@ async def test_no_tool_runs_once_the_state_is_gone(shop, work):
 def test_a_mistake_never_looks_like_a_halt(words, error):
     done = cli(*words)
     assert done.exit_code == 2 and error in done.stderr
+
+
+def test_a_halt_of_a_name_that_never_ran_holds_and_says_so(shop):
+    with Runtime() as runtime:
+        manifest = runtime.run_sync(shop.agent("Done."), "Go").manifest
+    for words in (["--tool", "ref*"], ["--agent", "shop"], ["--manifest", manifest[7:15]]):
+        assert cli("halt", *words, "--reason", "x").exit_code == 0
+    for option, slip, meant in (("--tool", "refnd", "refund"), ("--agent", "Shop", "shop")):
+        done = cli("halt", option, slip, "--reason", "x")
+        assert done.exit_code == 3 and f"Did you mean `{meant}`?" in done.stderr and "Halted" in done.stdout
+    assert "a new ledger" in cli("halt", "--reason", "x", "--ledger", "mine").stderr

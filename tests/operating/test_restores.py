@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from governed import Runtime, ToolCall, tool
-from governed.errors import RefusedError
-from tests.kit import cli
+from governed.audit import audit
+from governed.errors import InputError, RefusedError
+from tests.kit import LEDGER, cli
 from tests.operating.kit import ANA, REFUND, verdict
 
 APPROVED_ONCE = {"tools": {"refund": {"approval": "required", "max_calls": 1}}}
@@ -97,3 +98,20 @@ async def test_catching_up_tells_every_replica_what_the_others_did(shop, state, 
             await runtime.resume(agent, paused.run_id)
         assert await verdict(runtime, counted) == "deny" and len(await runtime.halts()) == 1
         assert await runtime.history("t", principal=ANA) == []
+
+
+async def test_nobody_is_asked_again_about_a_call_that_ran_before_a_restore(shop, state, back_up):
+    agent = shop.agent(REFUND, "Done.", policy=APPROVED_ONCE)
+    async with Runtime(state=state) as runtime:
+        paused = await runtime.run(agent, "Go", principal=ANA)
+    restore, call = back_up(), paused.approvals[0].call
+    async with Runtime(state=state) as runtime:
+        await runtime.approve(call, by="mia")
+        await runtime.resume(agent, paused.run_id)
+    restore()
+    await asyncio.to_thread(cli, "ledger", "catch-up", "--state", state)
+    async with Runtime(state=state) as runtime:
+        assert await runtime.approvals() == []
+        with pytest.raises(InputError, match="withdrawn"):
+            await runtime.approve(call, by="mia")
+    assert shop.paid == [5] and audit([LEDGER]).findings == []

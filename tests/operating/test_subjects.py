@@ -78,3 +78,9 @@ def test_a_subject_must_be_an_argument(shop, subject, error):
 def test_dropping_a_protection_widens(shop, policy):
     with_it, without = shop.agent(policy=policy).manifest(), shop.agent().manifest()
     assert compare(with_it, without).widened and not compare(without, with_it).widened
+
+
+async def test_a_subject_is_found_however_its_accents_are_encoded(shop):
+    async with Runtime() as runtime:
+        result = await runtime.run(shop.agent("Done."), "Go", subjects="Jos\u00e9")
+        assert await runtime.erase(subject="Jose\u0301") == [result.run_id]

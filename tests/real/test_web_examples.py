@@ -40,7 +40,9 @@ def test_a_customer_confirms_in_mid_stream_and_touches_only_their_own_order_in_t
             page.get_by_role("button", name="Send").click()
             if answer:
                 expect(page.locator(".question")).to_contain_text('order_id: "A1"')
-                page.screenshot(path="question.png")
+                page.route("**/agent/**", lambda route: route.abort(), times=1)
+                page.get_by_role("button", name=answer).click()
+                expect(page.locator(".error")).to_have_text("The connection broke. Try again.")
                 page.get_by_role("button", name=answer).click()
             expect(page.locator(".reply")).to_have_text("Is there anything else?")
             expect(page.locator(".call")).to_contain_text(["list_orders: done", told])

@@ -72,6 +72,16 @@ async def test_a_refusal_by_the_kernel_names_what_to_grant(script, advice):
     assert advice in outcome.advice and advice in outcome.output["note"]
 
 
+async def test_a_script_whose_interpreter_is_outside_the_system_folders_names_that(work, monkeypatch):
+    write({"../venv/bin/launcher": f"#!{work.parent}/tool/bin/special -x", "../tool/bin/special": "#!/bin/sh"})
+    for program in ("../venv/bin/launcher", "../tool/bin/special"):
+        os.chmod(program, 0o755)
+    monkeypatch.setenv("PATH", str(work.parent / "venv/bin"))
+    system = {"system": [str(work.parent / "venv")]}
+    outcome = await outcome_of(["launcher"], {"commands": ["launcher"]}, sandbox=system)
+    assert f'add "{work.parent / "tool"}" to sandbox.system' in outcome.advice
+
+
 async def test_a_program_outside_the_system_folders_names_its_folder(work, monkeypatch):
     write({"../tool/bin/special": "#!/bin/sh"})
     os.chmod("../tool/bin/special", 0o755)

@@ -22,6 +22,7 @@ from governed.integrations.web.oidc import ProviderUnavailable
 from governed.integrations.web.service import NoSuchRun
 from governed.runtime.approvals.broker import TooLate
 from governed.runtime.engine.engine import Closed
+from governed.runtime.state.store import Unavailable
 
 B = TypeVar("B", bound=Body)
 
@@ -86,5 +87,5 @@ def _refusal(error: GovernedError) -> Refusal:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return Refusal(status, error.message)
-    logging.getLogger("governed").error("%s", error)
-    return Refusal(500, f"{type(error).__name__}; the server's log says why")
+    logging.getLogger("governed").error("%s %s", error.message, error.advice)
+    return Refusal(503 if isinstance(error, Unavailable) else 500, f"{type(error).__name__}; the server's log says why")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -26,6 +27,12 @@ LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:\d{1,5})?")
+_MERE_ATTRIBUTE = (
+    "%s has `tenant` among the attributes, which keeps nobody apart: approvers of any tenant can see and answer "
+    "their calls. Put `tenant` beside the attributes."
+)
+
+_log = logging.getLogger("governed")
 
 
 class Access:
@@ -55,6 +62,8 @@ class Access:
                 raise BuildError(f"a token must map to a Principal, not to a {type(principal).__name__}")
             if not isinstance(token, str) or not _TOKEN.fullmatch(token):
                 raise BuildError(f"the token of {principal.id} must be 16 or more ASCII characters, with no space")
+            if principal.tenant is None and "tenant" in principal.attributes:
+                _log.warning(_MERE_ATTRIBUTE, principal.id)
         if min(max_bytes, per_minute) < 1:
             raise BuildError("max_bytes and per_minute must be at least 1")
         self._rules = AccessRules(

@@ -103,8 +103,8 @@ class Exchange(Model):
     async def _receive(self, response: httpx.Response, draft: Draft) -> None:
         if response.status_code != 200:
             raise ModelRefusal(await _error_in(response), response.status_code, response.headers)
-        framing, size = self._wire.framing(), 0
-        if isinstance(framing, ServerEvents) and "application/json" in response.headers.get("content-type", ""):
+        framing, size, kind = self._wire.framing(), 0, response.headers.get("content-type", "")
+        if isinstance(framing, ServerEvents) and "application/json" in kind:
             framing = WholeBody()
         async for chunk in response.aiter_bytes():
             if (size := size + len(chunk)) > limits.MODEL_REPLY_BYTES:
@@ -112,6 +112,10 @@ class Exchange(Model):
             if chunk:
                 self._read(framing, chunk, draft)
         self._read(framing, b"", draft)
+        if kind.startswith("text/html") and not (
+            draft.finish or draft.has_output
+        ):  # some servers give a stream that type
+            raise ProviderError(f"{self._who} sent a web page", "Check `base_url`. It may lead to a sign-in page.")
 
     def _read(self, framing: Framing, chunk: bytes, draft: Draft) -> None:
         try:
@@ -151,6 +155,8 @@ class Exchange(Model):
             how = f"answered HTTP {cause.status}" if cause.status else "failed"
             said = quoted(" ".join(self._without_secrets(cause.said, headers).split()), 400)
             advice = cause.advice(self._sign_in.advice, target.preset.if_unknown.format(name=target.name))
+            if cause.status == httpx.codes.NOT_FOUND:
+                advice += f" The request went to {quoted(self._url.path)}."
             return ProviderError(f"{self._who} {how}: {said}", advice, transient=cause.transient, wait=cause.wait)
         if isinstance(cause, httpx.DecodingError):
             return _transient(f"the compressed reply of {self._who} is damaged", "Try again.")

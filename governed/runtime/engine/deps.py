@@ -12,6 +12,7 @@ from contextlib import (
 )
 from typing import Any
 
+from governed.errors import InputError
 from governed.tools.threads import in_thread
 
 
@@ -21,6 +22,8 @@ async def opened(deps: Any, stack: AsyncExitStack) -> Any:
         return None
     if inspect.iscoroutine(deps):
         deps = await deps
+    if _is_spent(deps):
+        raise InputError("these `deps` have been used already", "Call their function again for each run or resume.")
     if inspect.isasyncgen(deps):
         deps = asynccontextmanager(lambda it: it)(deps)
     elif inspect.isgenerator(deps):
@@ -39,3 +42,7 @@ async def opened(deps: Any, stack: AsyncExitStack) -> Any:
 def _is_only_an_opener(manager: object) -> bool:
     """One with methods of its own, such as a client, is useful as it is, and may be shared by other runs."""
     return not any(name[0] != "_" and callable(getattr(type(manager), name, None)) for name in dir(type(manager)))
+
+
+def _is_spent(deps: object) -> bool:
+    return (inspect.isgenerator(deps) and not deps.gi_frame) or (inspect.isasyncgen(deps) and not deps.ag_frame)

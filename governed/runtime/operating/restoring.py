@@ -16,6 +16,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from governed.errors import InputError, RefusedError
 from governed.guard.business.business_state import Claim
@@ -28,6 +29,7 @@ from governed.ledger.record_search import records_about, records_holding
 from governed.ledger.recorder import Recorder
 from governed.ledger.segments import ledger_segments, segments
 from governed.policy.business.business_facts import CountRecord
+from governed.runtime.approvals.broker import ApprovalBroker
 from governed.runtime.engine.live import Extension
 from governed.runtime.engine.reconciling import boot_id
 from governed.runtime.operating.erasure import erase_state
@@ -44,6 +46,7 @@ MARK_SECONDS = 60  # between notes of how far the state reflects the ledger
 
 _OF_INTEREST = rb'"counts":|"no_effect":|"not_run"|"limit\.released"|"run\.(?:resumed|finished)"'
 _ENDS = ("completed", "terminated", "cancelled")
+_WENT_FURTHER = "the state was restored from before this run went on, so its calls may have run; the ledger says which"
 _END_OF_TIME = 2**62
 
 
@@ -91,6 +94,7 @@ class RestoreCheck(Extension):
             places.setdefault(own, 0)
         barred = bool(await store.tables.rows("SELECT 1 FROM governed.outdated WHERE run = $1", history.root))
         if barred or _went_further(history, await asyncio.to_thread(_told_of, history.root, places), store.shared):
+            await _bar(store, history.root)
             message = f"the ledger shows that run {history.root} went further than the state knows, as after a restore"
             raise RefusedError(message, "It isn't resumed. `governed ledger show --run ID` shows what it did.")
 
@@ -118,9 +122,17 @@ async def catch_up(store: Store, folders: Iterable[Path]) -> CaughtUp:
         told = await asyncio.to_thread(_told_of, run, places)  # first, since the run may be going on
         with suppress(InputError):  # or have ended
             if _went_further(JournalState(run, await store.read_journal(run)), told, store.shared):
-                statement = "INSERT INTO governed.outdated VALUES ($1) ON CONFLICT DO NOTHING"
-                done.runs += await store.tables.apply([(statement, run)])
+                done.runs += await _bar(store, run)
     return done
+
+
+async def _bar(store: Store, run: str) -> bool:
+    """Nobody is asked about it any more, and its owner is told. False if it was barred already."""
+    await ApprovalBroker(store, lambda _: None).end_run(run, _WENT_FURTHER)
+    if (served := await store.results.of_run(run)) and (served.resumable or not served.has_ended):
+        reason = f"{_WENT_FURTHER.capitalize()}."
+        await store.results.keep(replace(served, status="failed", reason=reason, approvals=[], resumable=False))
+    return await store.tables.apply([("INSERT INTO governed.outdated VALUES ($1) ON CONFLICT DO NOTHING", run)])
 
 
 async def catch_up_wholly(state: str | None, folders: Sequence[Path]) -> CaughtUp:

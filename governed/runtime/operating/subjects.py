@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 from governed.errors import InputError
 from governed.guard.business.business_state import keyed
@@ -24,7 +25,7 @@ from governed.tools.signature import InvalidArguments
 
 
 async def subject_digest(store: Store, subject: str, tenant: str | None) -> str:
-    return keyed(await store.counters.secret(), "subject", tenant or "", subject)
+    return keyed(await store.counters.secret(), "subject", tenant or "", normalize("NFC", subject))
 
 
 def checked_subjects(given: object) -> list[str]:
