@@ -24,7 +24,7 @@ class FolderLock:
     def is_free(self) -> bool:
         try:
             _lock(self._descriptor, _TRY)
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError:
             return False
         self.release()
         return True
@@ -47,20 +47,24 @@ class FolderLock:
 
 
 if sys.platform == "win32":
+    import errno
     import msvcrt
     import time
-    from contextlib import suppress
 
     _TAKE, _TRY, _RELEASE = msvcrt.LK_LOCK, msvcrt.LK_NBLCK, msvcrt.LK_UNLCK
 
     def _lock(descriptor: int, operation: int) -> None:
         """The system's own wait tries once a second, and gives up after ten."""
         os.lseek(descriptor, 1 << 30, os.SEEK_SET)
-        while operation == _TAKE:
-            with suppress(PermissionError):
-                return msvcrt.locking(descriptor, _TRY, 1)
+        while True:
+            try:
+                return msvcrt.locking(descriptor, _TRY if operation == _TAKE else operation, 1)
+            except OSError as error:
+                if operation == _RELEASE or error.errno not in (errno.EACCES, 0):  # Wine gives no number
+                    raise
+                if operation == _TRY:
+                    raise BlockingIOError from None
             time.sleep(0.001)
-        return msvcrt.locking(descriptor, operation, 1)
 else:
     import fcntl
 

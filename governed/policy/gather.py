@@ -80,7 +80,7 @@ def resolve(path: str, workspace: Workspace) -> tuple[str, str]:
         raise ValueError(f"its length {limits.over('PATH_CHARACTERS')}")
     if _UNSAFE.search(path):
         raise ValueError("it holds a control character")
-    if path == "~" or path.startswith("~/"):
+    if path == "~" or path.startswith(("~/", f"~{os.sep}")):
         path = workspace.home + path[1:]
     if _IS_WINDOWS and _has_windows_alias(path):
         raise ValueError("Windows would read it as another name, a stream or a device")

@@ -11,6 +11,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from governed import limits
@@ -79,7 +80,7 @@ async def confined(launcher: Launcher, path: str, argv: Sequence[str], sandbox: 
             stack.push_async_callback(each.close)
         word, detail, _ = await keeper.receive()
         if word == "failed":
-            raise NotStarted(f"{quoted(argv[0])} couldn't be started: {detail}.", _if_not_started(path, survey))
+            raise NotStarted(f"{quoted(argv[0])} couldn't be started: {detail}.", _if_not_started(path, survey, system))
 
         # 4. Watch it until the caller leaves.
         watch = _ScratchWatch(scratch, census, sandbox.terms.scratch_mib or limits.SANDBOX_SCRATCH_MIB, keeper)
@@ -212,9 +213,10 @@ def _require_landlock_to_suffice(sandbox: Sandbox, survey: Survey, proxy: Proxy 
     raise refusal(f"another program supervises system calls here, as on WSL2, so {rule} can't be held", remedy)
 
 
-def _if_not_started(path: str, survey: Survey) -> str:
+def _if_not_started(path: str, survey: Survey, system: Sequence[str]) -> str:
     for resolved in map(os.path.realpath, (path, *_interpreter_of(path))):
-        if os.path.exists(resolved) and not survey.allows("read", resolved, resolved):
+        is_granted = any(map(PurePath(resolved).is_relative_to, system)) or survey.allows("read", resolved, resolved)
+        if os.path.exists(resolved) and not is_granted:
             return f"To allow it, add {quoted(installation_of(resolved))} to sandbox.system."
     return ""
 

@@ -48,7 +48,9 @@ def test_a_proof_and_payloads_open():
 
 async def test_a_paused_run_resumes_in_its_thread_and_its_ledger_goes_on(work):
     [journal] = Path("state/journals").iterdir()
-    journal.write_text(journal.read_text().replace('"workspace":"/srv/app"', f'"workspace":"{work}"'))  # it must exist
+    journal.write_text(
+        journal.read_text().replace('"workspace":"/srv/app"', f'"workspace":"{work.as_posix()}"')
+    )  # it must exist
     async with Runtime(ledger=Ledger("ledger", key=KEY), state="state") as runtime:
         [request] = await runtime.approvals()
         await runtime.answer(request.call, request.signed(True, SigningKey.load(KEY)))

@@ -12,7 +12,7 @@ from governed import tool
 from governed.errors import LedgerError
 from governed.formats import durable_files as files
 from governed.ledger import verify
-from tests.kit import LEDGER, call
+from tests.kit import LEDGER, call, not_on_windows
 from tests.ledger.kit import PUBLIC, fill, make_key
 
 F_FULLFSYNC = 51
@@ -74,6 +74,7 @@ def test_a_ledger_works_where_folders_cannot_be_flushed(monkeypatch):
     assert verify(LEDGER, keys=PUBLIC).ok
 
 
+@not_on_windows("folders are never flushed")
 def test_a_folder_whose_flush_fails_still_stops_the_ledger(monkeypatch):
     break_folder_flushes(monkeypatch, errno.EIO)
     with pytest.raises(LedgerError, match="Input/output"):

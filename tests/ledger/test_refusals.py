@@ -14,7 +14,7 @@ from governed.ledger.folder_lock import FolderLock
 from governed.ledger.ledger import recorder_of
 from governed.ledger.record_search import records_about
 from governed.ledger.segments import segments
-from tests.kit import LEDGER, entries
+from tests.kit import LEDGER, entries, not_on_windows
 from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append, fill, lines_of, make_key, put_lines
 from tests.ledger.test_chain import altered
 from tests.ledger.test_sealing import CHECKPOINT, Vault
@@ -44,6 +44,7 @@ def replace_the_last_entry():
         (lambda: FIRST.rename(FIRST.with_name("000000000002.jsonl")), "with no record of pruning"),
     ],
 )
+@not_on_windows("an open file stays")
 def test_a_writer_does_not_sign_a_ledger_that_was_changed_under_it(change, words):
     fill(1, key=make_key())
     shutil.copy(CHECKPOINT, "older")

@@ -14,7 +14,7 @@ from governed.errors import LedgerError
 from governed.ledger import verify
 from governed.ledger.segments import segments
 from tests.audit.kit import serve
-from tests.kit import LEDGER, cli, entries
+from tests.kit import LEDGER, cli, entries, not_on_windows
 from tests.ledger.kit import KEY, PUBLIC, append, append_without_the_key, fill, lines_of, make_key, put_lines, rechain
 
 READERS = [["verify"], ["audit"], ["report"], ["show"], ["export"]]
@@ -106,8 +106,8 @@ def test_a_folder_that_is_no_ledger_says_so_and_is_left_alone(command, folder, w
     Path("notes").mkdir()
     Path("notes/a").touch()
     done = cli("ledger", command[0], folder, *command[1:])
-    assert done.exit_code == 2 and f"{folder} isn't a ledger" in done.stderr and words in done.stderr
-    assert sorted(map(str, Path().rglob("*"))) == ["empty", "notes", "notes/a"]
+    assert done.exit_code == 2 and f"{Path(folder)} isn't a ledger" in done.stderr and words in done.stderr
+    assert sorted(map(Path.as_posix, Path().rglob("*"))) == ["empty", "notes", "notes/a"]
 
 
 @pytest.mark.parametrize("content", [b"", b"\n\n", b'{"seq":0', b"\0" * 3_000_000], ids=len)
@@ -128,10 +128,11 @@ def test_damage_to_any_file_is_a_finding_with_its_place():
             for command in ("verify", "audit", "report"):
                 done = cli("ledger", command, "--key", PUBLIC)
                 assert (done.exit_code, done.stderr) == (1, ""), (path, damaged[:50])
-            assert verify(LEDGER, keys=PUBLIC).findings[0].file.startswith(LEDGER)
+            assert verify(LEDGER, keys=PUBLIC).findings[0].file.startswith(str(Path(LEDGER)))
         path.write_bytes(sound)
 
 
+@not_on_windows("it is too slow under Wine")
 def test_no_field_of_the_wrong_type_crashes_a_reader():
     serve()
     sound, seen = entries(), set()

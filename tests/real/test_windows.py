@@ -32,7 +32,7 @@ def test_the_core_passes_its_tests_on_windows():
     wine, folder = debian("wine", "wine", "wine64"), cached(f"windows-python-{pins}", install)
     settings = {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all", "PYTHONPATH": f"Z:{ROOT};Z:{ROOT}/cli"}
     command = [wine, folder / "python.exe", "-m", "pytest", "-q", "--tb=short", "--color=no", "-pno:cacheprovider"]
-    command += ["-n2", "--timeout=60"]  # there a timeout ends the process, so each test needs a worker to lose
+    command += ["-n2", "--timeout=120"]  # there a timeout ends the process, so each test needs a worker to lose
     options = {"cwd": ROOT, "env": os.environ | settings, "input": "", "capture_output": True, "errors": "replace"}
     done = subprocess.run([*command, "@tests/portable.txt"], **options)
     assert done.returncode == 0, done.stdout[-30_000:] + done.stderr[-2000:]

@@ -10,7 +10,7 @@ import pytest
 from governed import Agent, Approval, Principal, Runtime, ScriptedModel, ToolCall, WritePath, limits, tool
 from governed.errors import InputError, RefusedError
 from governed.formats.notes import SigningKey
-from tests.kit import cli, entries, write
+from tests.kit import cli, entries, needs_links, write
 
 ANN, MANAGER = Principal("ann", {"role": "manager"}), Principal("max", {"role": "manager"})
 
@@ -138,6 +138,7 @@ async def test_a_changed_manifest_must_be_named_and_then_the_call_is_decided_aga
     assert previous == [build().manifest().hash, stricter.manifest().hash]
 
 
+@needs_links
 async def test_an_approval_does_not_cover_a_path_that_has_come_to_point_elsewhere(runtime, work):
     @tool
     def erase(path: WritePath) -> str:
