@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/ledger.py [ENTRIES]
 
-The default of 5 million entries takes 2.5 GB in the temporary folder, and the report gets a fifth of them. The report
-needs `playwright` and `chromium`, and is left out without them.
+The default of 5 million entries takes 2.5 GB in the temporary folder, and the tables and the report get a fifth of
+them. The report needs `playwright` and `chromium`, and is left out without them.
 """
 
 import os
@@ -89,7 +89,6 @@ def time_opening():
 def time_report(size):
     from playwright.sync_api import sync_playwright
 
-    grow("reported", size)
     seconds, peak, _ = measure(*GOVERNED, "report", "reported", "--key", "key.pub")
     file = Path("report.html").resolve()
     print(f"report of {size:,} entries: {seconds:.0f} s, {peak:.0f} MB; the file has {file.stat().st_size >> 20} MB")
@@ -100,11 +99,17 @@ def time_report(size):
         def until(selector, action, *arguments):
             return timed(lambda: (action(*arguments), page.wait_for_selector(selector)))
 
-        oldest = '#matches td:has-text("u-0")'
-        print(f"  load: {until('#runs td', page.goto, file.as_uri()):.1f} s")
-        print(f"  a common word: {until('#matches td', page.fill, '#search', '.env'):.1f} s")
-        print(f"  a word in the oldest run alone: {until(oldest, page.fill, '#search', 'u-0'):.1f} s")
-        print(f"  that run's timeline: {until('#timeline td', page.click, '#runs td button'):.1f} s")
+        ready = "#found[aria-busy=false]"
+        print(f"  load: {until(ready, page.goto, file.as_uri()):.1f} s")
+        print(f"  sorting all calls: {until(ready, page.click, '#found th:nth-child(2) button'):.1f} s")
+        print(f"  one person's calls: {until(ready, page.fill, '[name=person]', 'u-0'):.1f} s")
+        print(f"  that run's timeline: {until('#timeline td', page.click, '#found button.run'):.1f} s")
+
+
+def time_tables(size):
+    for command in ("export --table calls -o calls.jsonl", "bundle --since 2001-01-01 -o all.zip"):
+        seconds, peak, cores = measure(*GOVERNED, *command.split(), "reported")
+        print(f"{command}, {size:,} entries: {seconds:.0f} s at {cores:.1f} cores, {peak:.0f} MB")
 
 
 def main(size):
@@ -116,6 +121,8 @@ def main(size):
     print(f"{size:,} entries in {len([*Path('large').glob('*.jsonl')])} segments")
     time_verifying(size)
     time_opening()
+    grow("reported", size // 5)
+    time_tables(size // 5)
     if find_spec("playwright") and shutil.which("chromium"):
         time_report(size // 5)
 

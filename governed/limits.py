@@ -18,6 +18,7 @@ TOOL_RESULT_BYTES = 1 * MIB
 LEDGER_LINE_BYTES = 1 * MIB
 WITNESS_BYTES = 1 * MIB  # of a request to a witness, and of a reply from one or from a timestamp authority
 WITNESS_LIST_BYTES = 64 * MIB
+SAMPLE_BYTES = 256 * MIB
 BUNDLE_BYTES = 32_768 * MIB  # unpacked
 BUNDLE_FILES = 1_000_000
 MODEL_REPLY_BYTES = 64 * MIB

@@ -75,9 +75,6 @@ class Attempts:
         self._current: RunAttempt | None = None  # that of the entry being checked
         self._absent: dict[str, Placed] = {}
 
-    def knows(self, root: str) -> bool:
-        return root in self._runs
-
     def forget(self, root: str) -> None:
         self._runs.pop(root, None)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,10 @@ class Placed:
     segment: Path
     line: int
 
+    @property
+    def time(self) -> str:
+        return str(self.entry.get("time", ""))
+
     def finding(self, check: str, message: str) -> Finding:
         return Finding(check, message, str(self.segment), self.line, self.entry["seq"])
 
@@ -60,6 +65,17 @@ def read(folder: Path, damaged: Callable[[Finding], None] | None = None) -> Iter
         except OSError as error:
             if damaged:
                 damaged(Finding("chain", f"it can't be read: {error.strerror}", str(segment)))
+
+
+def of_kind(folder: Path, prefix: str) -> Iterator[Placed]:
+    """The few entries whose type begins so, without parsing the others."""
+    mark = f'"type":"{prefix}'.encode()
+    for segment in ledger_segments(folder, or_remains=True):
+        with suppress(OSError):  # verifying reports damage
+            for number, line in (each for each in lines(segment) if mark in each[1]):
+                with suppress(ValueError):
+                    found = entry.decode(line)
+                    yield Placed(found, readable(found), folder, segment, number)
 
 
 def joined(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
@@ -35,7 +35,7 @@ COLUMNS = (
     *("arguments", "labels", "status", "decision", "approver", "authenticated_by", "endpoint", "manifest", "hash"),
     "tenant",
 )
-_COMMON = ("seq", "prev", "time", "type", "manifest", "run", "hash")
+_COMMON = ("seq", "prev", "time", "type", "manifest", "run", "mac", "hash")
 # Where a spreadsheet would begin a formula, also one that splits cells at `;`.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 
@@ -51,7 +51,7 @@ def write_jsonl(entries: Iterable[Entry], stream: TextIO) -> None:
 
 
 def write_csv(entries: Iterable[Entry], stream: TextIO) -> None:
-    """Each row names its run's agent and principal, if `with_owners` has added them."""
+    """Each row names its run's agent and principal, if `RunOwners` has added them."""
     writer = csv.writer(stream)
     writer.writerow(COLUMNS)
     for entry in entries:
@@ -59,35 +59,43 @@ def write_csv(entries: Iterable[Entry], stream: TextIO) -> None:
         if record := readable(entry):
             row["arguments"] = arguments_text(record) if isinstance(record, ToolDecided) else ""
             row["labels"] = " ".join(labels_of(record))
-        writer.writerow(_cell(row.get(name)) for name in COLUMNS)
+        writer.writerow(spreadsheet_cell(row.get(name)) for name in COLUMNS)
 
 
-def with_owners(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Each entry of a run, with the agent and the principal that the run's start names."""
-    owners: dict[str, Entry] = {}
-    for entry in entries:
+class RunOwners:
+    """Give it every entry in order."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, Entry] = {}
+
+    def added_to(self, entry: Entry) -> Entry:
+        """An entry of a run, with the agent and the principal that the run's start names."""
         run = str(entry.get("run"))
         if entry.get("type") in STARTS:
-            owners[run] = {"agent": entry.get("agent"), "principal": entry.get("principal")}
-            owners[run] |= {"tenant": entry["tenant"]} if "tenant" in entry else {}
-        yield owners.get(run, {}) | entry
-        if entry.get("type") == "run.finished":
-            owners.pop(run, None)
+            self._owners[run] = {"agent": entry.get("agent"), "principal": entry.get("principal")}
+            self._owners[run] |= {"tenant": entry["tenant"]} if "tenant" in entry else {}
+        owned = self._owners.get(run, {}) | entry
+        if entry.get("type") == "run.finished" and entry.get("status") != "paused":  # its approval's steps will come
+            self._owners.pop(run, None)
+        return owned
 
 
-def with_payloads(entries: Iterable[Entry], folders: Iterable[Path], key: PathName) -> Iterator[Entry]:
-    """Each entry whose payload is still there, and matches the digest in the chain, with it as `payload`."""
-    from governed.ledger.payloads import Payloads
+class KeptPayloads:
+    def __init__(self, folders: Iterable[Path], key: PathName) -> None:
+        from governed.ledger.payloads import Payloads
 
-    stores = [Payloads(folder, key) for folder in folders]
+        self._stores = [Payloads(folder, key) for folder in folders]
+        self._of_run = lru_cache(maxsize=64)(self._read)
 
-    @lru_cache(maxsize=64)
-    def of_run(root: str) -> dict[str, Entry]:
-        return {digest: payload for store in stores for digest, payload in store.read(root)}
+    def added_to(self, entry: Entry) -> Entry:
+        """With its `payload`, if that is still there and matches the digest in the chain."""
+        if "payload_digest" not in entry:
+            return entry
+        payload = self._of_run(root_of(str(entry.get("run")))).get(str(entry["payload_digest"]))
+        return entry | {"payload": payload} if payload else entry
 
-    for entry in entries:
-        payload = "payload_digest" in entry and of_run(root_of(str(entry.get("run")))).get(str(entry["payload_digest"]))
-        yield entry | {"payload": payload} if payload else entry
+    def _read(self, root: str) -> dict[str, Entry]:
+        return {digest: payload for store in self._stores for digest, payload in store.read(root)}
 
 
 def arguments_text(decided: ToolDecided) -> str:
@@ -144,5 +152,5 @@ def _fields(entry: Entry) -> str:
     return " ".join(f"{key}={value}" for key, value in entry.items() if key not in (*_COMMON, "frontier"))
 
 
-def _cell(value: object) -> object:
+def spreadsheet_cell(value: object) -> object:
     return value if value is None or isinstance(value, int) else _FORMULA.sub(r"\1'", inert(str(value)))

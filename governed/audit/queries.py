@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import re
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from msgspec import UNSET
 
 from governed.audit.entry_stream import MALFORMED, Entry
-from governed.errors import InputError, LedgerError
-from governed.formats.text import quoted
-from governed.ledger import entry as ledger_entry
 from governed.ledger.entry import root_of
 from governed.ledger.records import (
     ModelCalled,
@@ -27,11 +19,8 @@ from governed.ledger.records import (
     UnknownType,
     record_of,
 )
-from governed.ledger.segments import clean, ledger_segments
 from governed.policy.arguments import as_number, name_matches, spelled
 from governed.policy.facts import ValueRecord
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 @dataclass(slots=True)
@@ -145,40 +134,6 @@ def _spelled(value: ValueRecord) -> str:
     if value.number is not None:
         return str(value.number)
     return spelled(None if value.value is UNSET else value.value)
-
-
-def parse_time(text: str) -> str:
-    """An ISO 8601 date or time, in UTC unless it says otherwise, or an age such as `90d`; as entries write times."""
-    try:
-        if age := re.fullmatch(r"(\d+)([smhd])", text):
-            moment = datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        else:
-            moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
-    except (ValueError, OverflowError):
-        raise InputError(f"{quoted(text, 60)} isn't a time", "Write 2026-01-05, 2026-01-05T09:30Z or 90d.") from None
-    return moment.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
-
-
-def follow(folders: Sequence[Path], pause: float = 0.2) -> Iterator[Entry]:
-    """Every entry, and then each new one as it is written. It never ends."""
-    offsets: dict[Path, int] = {}
-    while True:
-        for segment in [segment for folder in folders for segment in ledger_segments(folder)]:
-            with suppress(FileNotFoundError), open(segment, "rb") as stream:  # it may be pruned meanwhile
-                stream.seek(offsets.setdefault(segment, 0))
-                while (line := stream.readline()).endswith(b"\n"):
-                    offsets[segment] += len(line)
-                    if line := clean(line):
-                        yield _decoded(segment, line)
-        time.sleep(pause)
-
-
-def _decoded(segment: Path, line: bytes) -> Entry:
-    try:
-        return ledger_entry.decode(line)
-    except ValueError as error:
-        raise LedgerError(f"{segment}: {error}", "Run `governed ledger verify`.") from None
 
 
 def _has(values: Sequence[str], wanted: str) -> bool:

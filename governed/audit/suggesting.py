@@ -15,16 +15,17 @@ from typing import Any
 from urllib.parse import unquote
 
 from governed.audit.auditing import Auditor
+from governed.audit.bundle.unpacking import opened_evidence
 from governed.audit.entry_stream import Placed
 from governed.audit.export import arguments_text
 from governed.audit.recorded_runs import RecordedRun
 from governed.errors import InputError, LedgerError, suggest
+from governed.ledger.anchors import Anchors
 from governed.ledger.checkpoints import PathName
 from governed.ledger.records import (
     RunOpening,
     ToolDecided,
 )
-from governed.ledger.several import verify_together
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of
 from governed.policy.layer import Layer
@@ -91,7 +92,9 @@ def suggest_policy(folders: Iterable[PathName], agent: str | None = None) -> Sug
                 uses[owner.manifest.name].add(record, run.workspace)
                 owner = owner.above
 
-    if findings := Auditor(verify_together(folders)).run(observe=observe).findings:
+    with opened_evidence(folders) as evidence:
+        findings = Auditor(evidence, evidence.verify(Anchors())).run(observe=observe).findings
+    if findings:
         raise LedgerError(f"nothing is suggested from a ledger that fails its audit: {findings[0]}")
     if not uses:
         raise InputError("this ledger holds no run")

@@ -1,7 +1,8 @@
 """The ledger: a folder of hash-chained entries, written before anything runs and verified offline.
 
 `records` has each type of entry. `ledger` is the public face of `recorder`, which appends with `writer` and signs with
-`sealing`. `verifying` checks, with `chain`, `merkle` and `checkpoints`, and loads none of those. `proofs` shows one
+`sealing`. `verifying` checks, with `chain`, `merkle` and `checkpoints`, and loads none of those. `several` checks
+ledgers together against the auditor's `anchors`, and `vouching` has all about witnesses. `proofs` shows one
 entry alone, and `retention` prunes and erases. docs/ledger-format.md gives every byte.
 """
 

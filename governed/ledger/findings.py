@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from governed.ledger.period import in_utc
+
 Status = Literal["ok", "incomplete", "failed"]
 
 
@@ -24,9 +26,21 @@ class Finding:
         return f"{place}: {self.message}" if place else self.message
 
 
+@dataclass(frozen=True, slots=True)
+class Vouched:
+    """The last word of one witness or authority: the ledger's first `size` entries existed by this time."""
+
+    by: str
+    size: int
+    time: str
+
+    def __str__(self) -> str:
+        return f"{self.by} vouches for the entries up to seq {self.size - 1}, by {in_utc(self.time)}"
+
+
 @dataclass(slots=True)
 class Verification:
-    """`ok` only if nothing was found and, when keys were given, every entry is signed. See `unproven` too."""
+    """`ok` only if nothing was found or is `open` and, when keys were given, every entry is signed. See `unproven`."""
 
     folder: str
     origin: str = ""
@@ -38,10 +52,15 @@ class Verification:
     unsigned: int = 0  # entries after the checkpoint, counted only when keys were given
     findings: list[Finding] = field(default_factory=list)
     unproven: list[str] = field(default_factory=list)  # what these checks could not show
+    began: str = ""  # the times of the first entry, of the last, and of the last that a given key signed
+    ended: str = ""
+    signed_until: str = ""
+    vouched: list[Vouched] = field(default_factory=list)
+    open: list[Finding] = field(default_factory=list)  # what was asked for, and isn't shown
 
     @property
     def status(self) -> Status:
-        return "failed" if self.findings else "incomplete" if self.unsigned else "ok"
+        return "failed" if self.findings else "incomplete" if self.unsigned or self.open else "ok"
 
     @property
     def ok(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from base64 import b64decode, b64encode
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from governed.errors import InputError, LedgerError
 from governed.formats import strict_json
 from governed.formats.text import read_text
 from governed.ledger import entry, merkle
-from governed.ledger.chain import Break, Walk
+from governed.ledger.chain import Break, walk_from
 from governed.ledger.checkpoints import Checkpoint, Keys, LedgerStart, PathName, verifier_keys
+from governed.ledger.excerpts import LedgerCopy
 from governed.ledger.segments import ledger_segments
 
 VERSION = 1
@@ -27,20 +29,16 @@ class Proof:
     checkpoint: Checkpoint
 
     @classmethod
-    def load(cls, file: PathName) -> Proof:
-        try:
-            data = strict_json.loads(read_text(file))
-            if data["version"] > VERSION:
-                raise InputError(f"{os.fspath(file)}: a newer release wrote this proof", "Upgrade Governed.")
-            path = tuple(b64decode(each, validate=True) for each in data["path"])
-            return cls(str(data["entry"]), path, Checkpoint.parse(data["checkpoint"]))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise InputError(f"{os.fspath(file)}: this isn't a proof", "`governed ledger prove` makes one.") from None
+    def from_data(cls, data: Mapping[str, Any]) -> Proof:
+        path = tuple(b64decode(each, validate=True) for each in data["path"])
+        return cls(str(data["entry"]), path, Checkpoint.parse(data["checkpoint"]))
+
+    def to_data(self) -> dict[str, Any]:
+        path = [b64encode(each).decode() for each in self.path]
+        return {"version": VERSION, "entry": self.line, "path": path, "checkpoint": str(self.checkpoint.note)}
 
     def to_json(self) -> str:
-        path = [b64encode(each).decode() for each in self.path]
-        data = {"version": VERSION, "entry": self.line, "path": path, "checkpoint": str(self.checkpoint.note)}
-        return json.dumps(data, indent=2) + "\n"
+        return json.dumps(self.to_data(), indent=2) + "\n"
 
     def check(self, keys: Keys) -> dict[str, Any]:
         """The entry. Raises `LedgerError` unless a checkpoint that one of the keys signed holds it."""
@@ -51,6 +49,20 @@ class Proof:
             return _included(self)
         except (ValueError, InputError) as error:
             raise LedgerError(f"the proof doesn't hold: {error.args[0]}") from None
+
+
+def load_proofs(file: PathName) -> list[Proof]:
+    """The one in a file from `prove`, or all those in a sample."""
+    try:
+        data = strict_json.loads(read_text(file, "SAMPLE_BYTES"))
+        if data["version"] > VERSION:
+            raise InputError(f"{os.fspath(file)}: a newer release wrote this proof", "Upgrade Governed.")
+        found = [each for row in data["rows"] for each in row["proofs"]] if "rows" in data else [data]
+        if found:
+            return [Proof.from_data(each) for each in found]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{os.fspath(file)}: this isn't a proof", "`governed ledger prove` makes one.")
 
 
 def _included(proof: Proof) -> dict[str, Any]:
@@ -69,28 +81,25 @@ def prove(folder: PathName, seq: int) -> Proof:
     checkpoint, start = Checkpoint.load(folder / "checkpoint"), LedgerStart.of(folder)
     if not start.tree.size <= seq < checkpoint.size:
         raise InputError(f"{folder} has no signed entry {seq}: it has seq {start.tree.size} to {checkpoint.size - 1}")
+    return prove_all(LedgerCopy(folder), checkpoint, [seq])[seq]
+
+
+def prove_all(copy: LedgerCopy, checkpoint: Checkpoint, seqs: Collection[int]) -> dict[int, Proof]:
+    """For entries that the folder and the checkpoint both hold, in one pass."""
+    start, paths = copy.start(), {seq: merkle.prove_inclusion(seq, checkpoint.size) for seq in seqs}
+    roots = merkle.SpanRoots(start.tree, (span for path in paths.values() for span in path))
+    lines: dict[int, bytes] = {}
+    proofs = {}
     try:
-        proof = Proof(*_gather(folder, start, seq, merkle.prove_inclusion(seq, checkpoint.size)), checkpoint)
-        _included(proof)
-    except (Break, ValueError, IndexError):
-        raise LedgerError(f"{folder} doesn't match its checkpoint", f"Run `governed ledger verify {folder}`.") from None
-    return proof
-
-
-def _gather(folder: Path, start: LedgerStart, seq: int, path: list[merkle.Span]) -> tuple[str, tuple[bytes, ...]]:
-    """The entry's line, and the root of each span. Each begins at a multiple of its width, so is a tree of its own."""
-    trees = {span: merkle.Frontier() for span in path}
-    for (first, end), digest in zip(merkle.spans(0, start.tree.size), start.tree.hashes, strict=True):
-        for (low, high), tree in trees.items():
-            if low <= first < high:
-                tree.extend([(end - first, digest)])
-    line, size, prev = b"", start.tree.size, start.prev
-    for segment in ledger_segments(folder):
-        for batch in (walk := Walk(segment, size, prev)):
-            if batch.seq <= seq < walk.seq:
-                line = batch.lines[seq - batch.seq]
-            for (low, high), tree in trees.items():
-                if (first := max(low, batch.seq)) < (end := min(high, walk.seq)):
-                    tree.extend(merkle.subtrees(batch.leaves[first - batch.seq : end - batch.seq], first))
-        size, prev = walk.seq, walk.prev
-    return line.decode(), tuple(tree.root() for tree in trees.values())
+        for batch in walk_from(copy.folder, start.tree.size, start.prev, start.tree.size):
+            roots.add_leaves(batch.leaves)
+            lines |= {seq: line for seq, line in enumerate(batch.lines, batch.seq) if seq in paths}
+        for leaves in copy.later_leaves():
+            roots.add_leaves(leaves)
+        for seq, path in paths.items():
+            proofs[seq] = Proof(lines[seq].decode(), tuple(map(roots.of, path)), checkpoint)
+            _included(proofs[seq])
+    except (Break, ValueError, LookupError):
+        advice = f"Run `governed ledger verify {copy.folder}`."
+        raise LedgerError(f"{copy.folder} doesn't match its checkpoint", advice) from None
+    return proofs

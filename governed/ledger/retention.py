@@ -130,7 +130,8 @@ def _archive(folder: Path, archive: Path, start: LedgerStart, old: Sequence[Path
         ):
             raise InputError(f"{archive} holds a ledger that these entries don't continue", "Name an empty folder.")
     records = [pruned_path(folder, start.tree.size)] if start.note else []
-    for source in (*records, *folder.glob("manifests/*.json"), *old):
+    vouchers = [each for each in folder.glob("vouchers/*/" + "[0-9]" * 12 + ".*") if int(each.stem) <= checkpoint.size]
+    for source in (*records, *folder.glob("manifests/*.json"), *vouchers, *old):
         target = archive / source.relative_to(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         if not target.exists():

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,20 @@ import orjson
 from governed.ledger import entry
 from governed.ledger.chain import Batch, Break, Walk
 from governed.ledger.findings import Finding
-from governed.ledger.merkle import Subtree, subtrees
+from governed.ledger.merkle import Subtree, cut_spans, subtrees
 from governed.ledger.segments import lines
+
+
+@dataclass(frozen=True, slots=True)
+class TimeSpan:
+    """The times that some entries in a row claim. A clock may go back, so the last needn't be the latest."""
+
+    start: int
+    end: int
+    first: str
+    last: str
+    earliest: str
+    latest: str
 
 
 @dataclass(slots=True)
@@ -25,6 +36,7 @@ class Scan:
     head: str = ""
     entries: int = 0
     subtrees: list[Subtree] = field(default_factory=list)
+    times: list[TimeSpan] = field(default_factory=list)
     manifests: dict[str, int] = field(default_factory=dict)  # each with the first `seq` that mentions it
     notices: list[dict[str, Any]] = field(default_factory=list)  # the entries about the ledger itself
     finding: Finding | None = None
@@ -38,11 +50,13 @@ def scan(segment: Path, cuts: Sequence[int], advance: Callable[[int], None] | No
         found.prev = _claimed_prev(segment)
         walk = Walk(segment, int(segment.stem), found.prev)
         for batch in walk:
-            _read(batch, found)
-            end = batch.seq + len(batch.leaves)
-            inside = cuts[bisect_right(cuts, batch.seq) : bisect_right(cuts, end)]
-            for low, high in pairwise([batch.seq, *inside, end] if cuts else ()):
-                found.subtrees += subtrees(batch.leaves[low - batch.seq : high - batch.seq], low)
+            times = _read(batch, found)
+            for low, high in cut_spans(batch.seq, batch.seq + len(times), cuts):
+                part = slice(low - batch.seq, high - batch.seq)
+                claimed = times[part]
+                found.times.append(TimeSpan(low, high, claimed[0], claimed[-1], min(claimed), max(claimed)))
+                if cuts:
+                    found.subtrees += subtrees(batch.leaves[part], low)
             found.entries, found.head = found.entries + len(batch.leaves), walk.prev
             if advance:
                 advance(sum(map(len, batch.lines)))
@@ -86,16 +100,19 @@ def _claimed_prev(segment: Path) -> str:
         return ""
 
 
-def _read(batch: Batch, found: Scan) -> None:
-    manifests = found.manifests
+def _read(batch: Batch, found: Scan) -> list[str]:
+    """Returns each entry's time."""
+    manifests, times = found.manifests, []
     for seq, line in enumerate(batch.lines, batch.seq):
         try:
             fields = orjson.loads(line)
             if fields["seq"] != seq or type(fields["time"]) is not str:
                 raise ValueError
+            times.append(fields["time"])
             if fields["type"].startswith("ledger."):
                 found.notices.append(fields)
             if "manifest" in fields and fields["manifest"] not in manifests:
                 manifests[str(fields["manifest"])] = seq
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Break("the line isn't an entry: expected JSON with seq, time and type", seq) from None
+    return times

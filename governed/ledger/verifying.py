@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from governed.formats.notes import Note, VerifierKey
 from governed.formats.text import quoted, read_text
 from governed.ledger import entry
 from governed.ledger.checkpoints import Checkpoint, Keys, LedgerStart, PathName, pruned_path, verifier_keys
+from governed.ledger.excerpts import LedgerCopy
 from governed.ledger.findings import Finding, Verification, describe_adoption
-from governed.ledger.scanning import Scan, line_of, scan_all
+from governed.ledger.merkle import Frontier, Subtree, cut_subtrees
+from governed.ledger.scanning import Scan, TimeSpan, line_of, scan_all
 from governed.ledger.segments import MANIFEST_HASH, ledger_segments, manifest_path
 
 
@@ -32,32 +35,57 @@ def verify(
     `workers` is how many processes may read segments, and `progress` is told of each number of bytes read.
     """
     kept = {} if checkpoint is None else {str(checkpoint): Checkpoint.load(checkpoint)}
-    return Verifier(Path(folder), verifier_keys(keys)).run(kept, workers, progress)
+    return Verifier(LedgerCopy(Path(folder)), verifier_keys(keys)).run(kept, workers, progress).result
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedCopy:
+    """What verifying one folder learnt, for the checks that span several."""
+
+    result: Verification
+    roots: Mapping[int, bytes]  # by size
+    size: int  # as far as its hashes reach, which in an excerpt is past its entries
+    times: Sequence[TimeSpan]
+    keys: Collection[VerifierKey]  # those of the given ones that any of its notes names
 
 
 class Verifier:
-    def __init__(self, folder: Path, keys: Sequence[VerifierKey]) -> None:
-        self._folder, self._keys = folder, keys
-        self._result = Verification(str(folder))
+    def __init__(self, copy: LedgerCopy, keys: Sequence[VerifierKey], vouched_sizes: Collection[int] = ()) -> None:
+        self._copy, self._folder, self._keys = copy, copy.folder, keys
+        self._vouched_sizes = vouched_sizes
+        self._result = Verification(str(copy.folder))
         self._roots: dict[int, bytes] = {}
+        self._tree = Frontier()
+        self._times: list[TimeSpan] = []
+        self._notes: list[Note] = []
 
-    def run(self, kept: dict[str, Checkpoint], workers: int, progress: Callable[[int], None] | None) -> Verification:
+    def run(self, kept: dict[str, Checkpoint], workers: int, progress: Callable[[int], None] | None) -> CheckedCopy:
+        self._check(kept, workers, progress)
+        if self._times:
+            self._result.began, self._result.ended = self._times[0].first, self._times[-1].last
+        named = {(name, signature[:4]) for note in self._notes for name, signature in note.signatures}
+        used = [key for key in self._keys if (key.name, key.id) in named]
+        return CheckedCopy(self._result, self._roots, self._tree.size, self._times, used)
+
+    def _check(self, kept: dict[str, Checkpoint], workers: int, progress: Callable[[int], None] | None) -> Verification:
         result, latest = self._result, str(self._folder / "checkpoint")
         # 1. Checkpoints are read first, so that a writer at work can't get one ahead of the entries.
         stored = self._stored_checkpoints()
+        self._notes += [each.note for each in stored.values()]
         if not (segments := ledger_segments(self._folder, or_remains=True)):
             return self._find("chain", "every segment is gone", self._folder)
         # 2. The ledger starts at 0, or where a signed record says that it was pruned.
         try:
-            start = LedgerStart.of(self._folder)
+            start = self._copy.start()
         except InputError as error:
             return self._find("chain", error.message, segments[0])
         result.origin, result.first = start.origin, start.tree.size
         if start.note:
+            self._notes.append(start.note)
             self._check_signature(start.note, pruned_path(self._folder, result.first))
             result.unproven.append(f"The {result.first:,} entries before these were pruned. Verify their archive too.")
         # 3. The chain, and each manifest that it mentions.
-        cuts = sorted({each.size for each in (*stored.values(), *kept.values())})
+        cuts = sorted({each.size for each in (*stored.values(), *kept.values())}.union(self._vouched_sizes))
         if not self._check_chain(start, segments, cuts, workers, progress):
             return result
         # 4. The entries have the root that each checkpoint gives.
@@ -74,7 +102,7 @@ class Verifier:
             self._check_root("kept", file, each)
         if kept and (size := max(each.size for each in kept.values())) < result.first + result.entries:
             result.unproven.append(f"The kept checkpoint says nothing of entries from seq {size} on.")
-        if self._keys and not kept:
+        if self._keys and not kept and not self._vouched_sizes:
             result.unproven.append(
                 "With no kept checkpoint, the key's holder could have rewritten the ledger,"
                 " and anyone could have put back an older copy."
@@ -99,8 +127,9 @@ class Verifier:
         workers: int,
         progress: Callable[[int], None] | None,
     ) -> bool:
-        result, tree, wanted = self._result, start.tree.copy(), set(cuts)
-        result.head, self._roots[tree.size] = start.prev, tree.root()
+        result, wanted = self._result, set(cuts)
+        self._tree = start.tree.copy()
+        result.head, self._roots[start.tree.size] = start.prev, start.tree.root()
         for scan in scan_all(segments, cuts, workers, progress):
             if finding := self._fault_in(scan, is_last=scan.segment == segments[-1]):
                 result.findings.append(finding)
@@ -108,10 +137,8 @@ class Verifier:
                 result.entries = max(result.entries, (finding.seq or 0) - result.first)
                 return False
             result.entries, result.head = result.entries + scan.entries, scan.head or result.head
-            for subtree in scan.subtrees:
-                tree.extend([subtree])
-                if tree.size in wanted:
-                    self._roots[tree.size] = tree.root()
+            self._times += scan.times
+            self._grow(scan.subtrees, wanted)
             for notice in scan.notices:
                 self._read_notice(notice)
             for manifest, seq in scan.manifests.items():
@@ -121,7 +148,15 @@ class Verifier:
                 result.unproven.append(f"{scan.segment}:{scan.torn_at} isn't a whole line, and wasn't counted.")
         if not result.entries:
             self._find("chain", "the ledger holds no entry", segments[0])
+        for leaves in self._copy.later_leaves():
+            self._grow(cut_subtrees(leaves, self._tree.size, cuts), wanted)
         return bool(result.entries)
+
+    def _grow(self, subtrees: Iterable[Subtree], wanted: Collection[int]) -> None:
+        for subtree in subtrees:
+            self._tree.extend([subtree])
+            if self._tree.size in wanted:
+                self._roots[self._tree.size] = self._tree.root()
 
     def _fault_in(self, scan: Scan, is_last: bool) -> Finding | None:
         file, seq = str(scan.segment), self._result.first + self._result.entries
@@ -164,9 +199,9 @@ class Verifier:
         result, size = self._result, checkpoint.size
         if checkpoint.origin != result.origin:
             cause = f"this checkpoint is of {quoted(checkpoint.origin)}, and the ledger is {quoted(result.origin)}"
-        elif size > result.first + result.entries:
+        elif size > self._tree.size:
             cause = f"this checkpoint covers {size:,} entries, and the ledger was cut short"
-            cause += f" at {result.first + result.entries:,}"
+            cause += f" at {self._tree.size:,}"
         elif size < result.first:
             cause = "this checkpoint is of pruned entries, so only their archive can be checked against it"
         elif self._roots.get(size) != checkpoint.root:
@@ -180,6 +215,8 @@ class Verifier:
         if latest:
             result.signed_by = self._check_signature(latest.note, path)
             result.unsigned = max(result.first + result.entries - latest.size, 0)
+            signed = [span.last for span in self._times if span.end <= latest.size]
+            result.signed_until = signed[-1] if signed and result.signed_by else ""
             if result.unsigned:
                 result.unproven.append(f"Entries from seq {latest.size} on aren't signed yet.")
         elif not path.exists():

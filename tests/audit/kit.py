@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from governed import Agent, Approval, Ledger, Principal, Runtime, ScriptedModel, ToolCall, tool
-from tests.kit import LEDGER, cli, write
+from tests.kit import LEDGER, ROOT, cli, write
 from tests.ledger.kit import make_key
 
 CUSTOMER, MANAGER = Principal("u-17"), Principal("m-3", {"role": "manager"})
@@ -65,3 +65,20 @@ def review(agent, reviewer="security", threshold=1, trusted=("security",)):
     write({"trust.yaml": json.dumps({"version": 1, "reviewers": keys, "threshold": threshold})})
     write({"reviewed.json": agent.manifest().to_json()})
     assert cli("manifest", "approve", "none", "reviewed.json", "--key", make_key(reviewer)).exit_code == 0
+
+
+def table_rows(heading):
+    """A table of docs/auditing.md, by the name of the function that does what each row says."""
+    table = (ROOT / "docs/auditing.md").read_text("utf-8").split(f"| {heading} ")[1].split("\n\n")[0]
+    cells = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
+    return {title.lower().translate(str.maketrans(" ", "_", ",'")): caught for title, *caught in cells}
+
+
+def first_check(*arguments):
+    """What a command finds first, as those tables write it."""
+    done = cli("ledger", *arguments, "--json")
+    data = json.loads(done.stdout)
+    findings = data.get("findings") or [each for ledger in data["ledgers"] for each in ledger["findings"]]
+    left_open = [*data.get("missing", ()), *(each for ledger in data["ledgers"] for each in ledger["open"])]
+    assert done.exit_code == (1 if findings else 3 if left_open else 0)
+    return findings[0]["check"] if findings else f"{left_open[0]['check']} (3)" if left_open else "missed"

@@ -193,8 +193,8 @@ def test_a_manifest_passes_if_it_was_reviewed_or_is_no_wider_than_one_that_was()
     next(Path("reviews").glob("*.manifest")).unlink()
     assert "1 of them weren't given" in objection()
     assert objection(reviewed=["reviewed.json"]) == ""
-    serve()
-    assert cli("ledger", "audit", "--trust", "trust.yaml").exit_code == 0
+    serve(folder="other")
+    assert cli("ledger", "audit", "other", "--trust", "trust.yaml").exit_code == 0
 
 
 def test_a_manifest_that_is_wider_than_every_reviewed_one_is_a_finding():

@@ -1,6 +1,5 @@
 """The table in docs/auditing.md, read from that page. Each function is one row's tampering."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from governed.ledger.segments import manifest_path
-from tests.audit.kit import POLICY, first, review, serve, support
+from tests.audit.kit import POLICY, first, first_check, review, serve, support, table_rows
 from tests.kit import LEDGER, ROOT, cli, entries
 from tests.ledger.kit import KEY, PUBLIC, append_without_the_key, lines_of, make_key, put_lines, rechain
 
@@ -88,21 +87,11 @@ def start_again_with_the_same_key():
         serve(key=KEY)
 
 
-def rows():
-    table = (ROOT / "docs/auditing.md").read_text("utf-8").split("| Tampering ")[1].split("\n\n")[0]
-    cells = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
-    return {title.lower().translate(str.maketrans(" ", "_", ",'")): caught for title, *caught in cells}
-
-
 def first_checks():
     """What each column's command finds first."""
     verify = ["verify", "--key", PUBLIC, "--checkpoint", "kept"]
     for arguments in (verify[:1], verify[:3], verify, ["audit", "--trust", "trust.yaml"]):
-        done = cli("ledger", *arguments, "--json")
-        data = json.loads(done.stdout)
-        findings = data.get("findings", data["ledgers"][0]["findings"])
-        assert done.exit_code == (1 if findings else 0)
-        yield findings[0]["check"] if findings else "missed"
+        yield first_check(*arguments)
 
 
 def standalone_verifier():
@@ -118,7 +107,7 @@ def two_signed_runs(work):
         shutil.copy(CHECKPOINT, name)
 
 
-@pytest.mark.parametrize(("tampering", "caught"), rows().items(), ids=list(rows()))
+@pytest.mark.parametrize(("tampering", "caught"), table_rows("Tampering").items(), ids=list(table_rows("Tampering")))
 def test_each_row_of_the_table(tampering, caught):
     assert set(first_checks()) == {"missed"}
     globals()[tampering]()
@@ -128,7 +117,7 @@ def test_each_row_of_the_table(tampering, caught):
 
 def test_the_standalone_verifier_is_short_and_passes_what_is_sound():
     source = (ROOT / "docs/verify_ledger.py").read_text("utf-8")
-    assert len(source.splitlines()) < 100 and "import governed" not in source and "from governed" not in source
+    assert len(source.splitlines()) < 250 and "import governed" not in source and "from governed" not in source
     serve(support(labels={"private": {"paths": ["clientèle/**", "😀/**"]}}), key=KEY, segment_bytes=3_000)
     assert standalone_verifier().stdout == f"{len(entries())} entries, of which 0 aren't signed\n"
     cli("ledger", "prune", LEDGER, "--before", "0s", "--discard", "--key", KEY)

@@ -9,7 +9,7 @@ import pytest
 from governed.errors import InputError
 from governed.ledger import entry, verify
 from governed.ledger.merkle import Frontier
-from governed.ledger.proofs import Proof
+from governed.ledger.proofs import load_proofs
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, entries
 from tests.ledger.kit import fill, lines_of, make_key, put_lines, rechain
@@ -86,4 +86,4 @@ def test_a_frontier_or_a_proof_that_this_release_cannot_read_is_refused():
         Frontier(3, [bytes(32)])
     Path("proof.json").write_text(json.dumps({"version": 2}))
     with pytest.raises(InputError, match="newer release"):
-        Proof.load("proof.json")
+        load_proofs("proof.json")

@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 from governed import Ledger, limits
+from governed.audit.bundle.unpacking import opened_evidence
 from governed.errors import InputError, LedgerError
 from governed.formats.canonical import digest
 from governed.ledger import Finding, VerifierKey, entry, merkle, proofs, verify
+from governed.ledger.anchors import Anchors
 from governed.ledger.segments import manifest_path, tail
-from governed.ledger.several import verify_together
 from tests.kit import entries
 from tests.ledger.kit import (
     KEY,
@@ -35,6 +36,15 @@ NO_KEY = "With no key, the whole ledger could have been rewritten or cut short."
 BROKEN = "Nothing after the first break in the chain was checked."
 IS_A_FOLDER = "Permission denied" if os.name == "nt" else "Is a directory"
 MOST = limits.LEDGER_LINE_BYTES
+
+
+def examined(folders, keys=(), kept=()):
+    with opened_evidence(folders) as evidence:
+        return evidence.verify(Anchors.load(keys, kept))
+
+
+def verify_together(*given):
+    return examined(*given).ledgers
 
 
 def segment(seq):
@@ -275,7 +285,8 @@ def test_each_kept_checkpoint_goes_to_the_folder_that_holds_its_last_entry(prune
     assert [each.findings for each in together] == [[], [], []]
     Path("edge").write_text(Path("older").read_text("utf-8").replace("\n2\n", "\n3\n"), "utf-8")
     assert [each.ok for each in verify_together(["L", "archive", "other"], PUBLIC, ["edge"])] == [False, True, True]
-    assert [each.ok for each in verify_together(["L", "archive"], PUBLIC, ["others"])] == [False, False]
+    withheld = examined(["L", "archive"], PUBLIC, ["others"])
+    assert all(withheld.ledgers) and [each.file for each in withheld.missing] == ["others"]
 
 
 def test_a_damaged_folder_is_not_held_against_the_one_that_follows_it(pruned):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import click
 
-from governed_cli.ledger import evidence, keeping, reading
+from governed_cli.ledger import evidence, exporting, handing_over, keeping, reading
 
 _COMMANDS = [
     *(evidence.verify, evidence.audit, evidence.report, evidence.prove, evidence.check_proof),
-    *(reading.show, reading.export),
+    *(reading.show, exporting.export, handing_over.sample, handing_over.bundle),
     *(keeping.seal, keeping.prune, keeping.erase, keeping.catch_up),
 ]
 
 
 @click.group(commands=_COMMANDS)
 def ledger() -> None:
-    """Verify, audit and read ledgers. DIR defaults to .governed/ledger."""
+    """Verify, audit and read ledgers. DIR defaults to .governed/ledger, and to read, it may be a bundle."""

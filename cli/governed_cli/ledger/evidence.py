@@ -3,84 +3,97 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import asdict
+from typing import Any
 
 import click
 
 from governed.formats.text import inert
 from governed_cli.agents import json_option
-from governed_cli.ledgers import (
-    EXIT_CODES,
-    counted,
-    folder_argument,
-    folders_argument,
-    kept_option,
-    keys_option,
-    print_status,
+from governed_cli.ledger.examining import (
+    Names,
+    audit_summary,
+    evidence_options,
+    examine,
+    print_findings,
+    print_unproven,
     print_verification,
     trust_options,
     verification_data,
-    verify_folders,
 )
+from governed_cli.ledgers import EXIT_CODES, counted, folder_argument, folders_argument, print_status
 from governed_cli.output import print_json, say
 from governed_cli.writing import opened_output, output_option
 
-Names = tuple[str, ...]
-
 
 @click.command()
 @folders_argument
-@keys_option
-@kept_option
+@evidence_options
 @json_option
-def verify(folders: Names, keys: Names, kept: Names, as_json: bool) -> None:
-    """Check the chain, the manifests and the signature.
+def verify(folders: Names, as_json: bool, **options: Any) -> None:
+    """Check the chain, the manifests, the signature, and who else vouches for it.
 
-    Exits 1 for a finding, and 3 when a key is given and the last entries aren't signed yet.
+    Exits 1 for a finding. Exits 3 when entries lack the signature or the voucher that you asked for, or a ledger is
+    missing.
     """
-    from governed.ledger.findings import worst
+    from governed.audit.bundle.unpacking import opened_evidence
 
-    results = verify_folders(folders, keys, kept)
-    status = worst(result.status for result in results)
+    with opened_evidence(folders) as evidence:
+        found = examine(evidence, **options)
+    ledgers, missing = [*map(evidence.shown_ledger, found.ledgers)], evidence.shown_findings(found.missing)
     if as_json:
-        print_json({"status": status, "ledgers": [verification_data(result) for result in results]})
-    else:
-        for result in results:
-            print_verification(result)
-    sys.exit(EXIT_CODES[status])
+        data = {"status": found.status, "ledgers": [*map(verification_data, ledgers)], "period": asdict(found.period)}
+        print_json(data | {"missing": [*map(asdict, missing)], "unproven": found.unproven})
+        sys.exit(EXIT_CODES[found.status])
+    if found.period.is_bounded:
+        say(f"The period is {found.period}.")
+    for ledger in ledgers:
+        print_verification(ledger)
+    for finding in missing:
+        print_status("incomplete", inert(str(finding)))
+    print_unproven(found.unproven)
+    sys.exit(EXIT_CODES[found.status])
 
 
 @click.command()
 @folders_argument
-@keys_option
-@kept_option
+@evidence_options
 @trust_options
 @click.option("--payload-key", metavar="FILE", help="Decide business rules again from their sealed facts too.")
 @json_option
 def audit(
-    folders: Names, keys: Names, kept: Names, trust: str | None, reviewed: Names, payload_key: str | None, as_json: bool
+    folders: Names, trust: str | None, reviewed: Names, payload_key: str | None, as_json: bool, **options: Any
 ) -> None:
     """Verify, then decide every call again from its manifest.
 
-    Also finds outcomes with no decision, decisions with no outcome, and approvals used twice. Exits 1 for a finding,
-    and 3 when something can't be judged yet.
+    Also finds outcomes with no decision, decisions with no outcome, approvals used twice, and calls that passed a halt.
+    Exits 1 for a finding, and 3 when something can't be judged yet.
     """
-    from dataclasses import asdict
-
     from governed.audit.auditing import Auditor
+    from governed.audit.bundle.unpacking import opened_evidence
 
-    result = Auditor(verify_folders(folders, keys, kept), payload_key).run(trust, reviewed)
+    with opened_evidence(folders) as evidence:
+        result = Auditor(evidence, examine(evidence, **options), payload_key).run(trust, reviewed)
     if as_json:
-        ledgers = [verification_data(each) for each in result.ledgers]
-        print_json({"status": result.status, **asdict(result), "ledgers": ledgers})
+        print_json({"status": result.status, **asdict(result), "ledgers": [*map(verification_data, result.ledgers)]})
         sys.exit(EXIT_CODES[result.status])
+    if result.period.is_bounded:
+        say(f"The period is {result.period}.")
     for each in result.ledgers:
         print_verification(each)
     decisions = f"{counted(result.recomputed, 'decision')} recomputed and {result.attested:,} attested"
-    print_status(result.status, f"{counted(result.runs, 'run')}, {decisions}, {counted(result.approvals, 'approval')}")
-    for finding in (*result.findings[sum(len(each.findings) for each in result.ledgers) :], *result.open):
-        say(f"  {inert(str(finding))}")
-    if trust is None:
-        say("  Not proven: With no trust file, the manifests may never have been reviewed.", dim=True)
+    print_status(result.status, f"{counted(result.runs, 'run')}, {decisions}, {counted(result.approvals, 'answer')}")
+    totals = result.totals
+    for name, count, parts in (
+        ("call", totals.calls, totals.by_verdict),
+        ("approval", totals.approvals, totals.by_answer),
+    ):
+        if count:
+            say(f"  {counted(count, name)}: {', '.join(f'{parts[part]:,} {part}' for part in sorted(parts))}")
+    print_findings([*result.findings[sum(len(each.findings) for each in result.ledgers) :], *result.open])
+    for text in result.notes:
+        say(f"  Note: {inert(text)}")
+    print_unproven(result.unproven)
     sys.exit(EXIT_CODES[result.status])
 
 
@@ -101,33 +114,32 @@ def prove(folder: str, seq: int, output: str) -> None:
 @click.argument("file")
 @click.option("--key", "keys", metavar="FILE.pub", multiple=True, required=True, help="The ledger's verifier key.")
 def check_proof(file: str, keys: Names) -> None:
-    """Check a file from `prove`, and print its entry. It needs no ledger."""
-    from governed.ledger.proofs import Proof
+    """Check a file from `prove` or `sample`, and print each entry that it proves. It needs no ledger."""
+    from governed.ledger.checkpoints import verifier_keys
+    from governed.ledger.proofs import load_proofs
 
-    proof = Proof.load(file)
-    seq, head = proof.check(keys)["seq"], proof.checkpoint
-    print_status("ok", f"this is entry {seq} among the {head.size:,} signed ones of {inert(head.origin)}")
-    say(proof.line)
+    known = verifier_keys(keys)
+    for seq, proof in [(proof.check(known)["seq"], proof) for proof in load_proofs(file)]:
+        head = proof.checkpoint
+        print_status("ok", f"this is entry {seq} among the {head.size:,} signed ones of {inert(head.origin)}")
+        say(proof.line)
 
 
 @click.command()
 @folders_argument
-@keys_option
-@kept_option
+@evidence_options
 @trust_options
 @click.option("--output", "-o", metavar="FILE", default="report.html", show_default=True)
-def report(folders: Names, keys: Names, kept: Names, trust: str | None, reviewed: Names, output: str) -> None:
+def report(folders: Names, trust: str | None, reviewed: Names, output: str, **options: Any) -> None:
     """Audit, and write the result and every run into one HTML file. Exits as `audit` does."""
     from governed.audit.auditing import Auditor
-    from governed.audit.report.digest import Digest
-    from governed.audit.report.page import render
+    from governed.audit.bundle.unpacking import opened_evidence
+    from governed.audit.report.page import audit_and_render
 
-    digest = Digest()
-    result = Auditor(verify_folders(folders, keys, kept)).run(trust, reviewed, digest.observe)
+    with opened_evidence(folders) as evidence:
+        result, page = audit_and_render(Auditor(evidence, examine(evidence, **options)), trust, reviewed)
     with opened_output(output, folders) as stream:
-        stream.write(render(result, digest, with_trust=trust is not None))
+        stream.write(page)
     if output != "-":
-        print_status(
-            result.status, f"{output}: {counted(result.runs, 'run')}, {counted(len(result.findings), 'finding')}"
-        )
+        print_status(result.status, f"{output}: {audit_summary(result)}")
     sys.exit(EXIT_CODES[result.status])

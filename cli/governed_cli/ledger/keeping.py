@@ -46,7 +46,7 @@ def prune(folder: str, before: str, archive: str | None, discard: bool, key: str
     """Remove whole old segments, and leave a signed record of that."""
     from datetime import datetime
 
-    from governed.audit.queries import parse_time
+    from governed.ledger.period import parse_time
 
     if bool(archive) == discard:
         raise InputError("say where the old entries go", "Pass either --archive DIR or --discard.")

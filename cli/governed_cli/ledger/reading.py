@@ -1,10 +1,12 @@
-"""The commands that read entries out."""
+"""Choosing entries, and `governed ledger show`."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,17 +14,19 @@ import click
 from governed.errors import InputError
 from governed.formats.text import inert
 from governed_cli.agents import Command, json_option
+from governed_cli.ledger.examining import period_options
 from governed_cli.ledgers import folders_argument
 from governed_cli.output import COLOURS, FINDING, FINE, complain, note, say
-from governed_cli.writing import opened_output, output_option
 
 if TYPE_CHECKING:
-    from governed.audit.entry_stream import Entry
+    from governed.audit.bundle.unpacking import GivenEvidence
+    from governed.audit.entry_stream import Entry, Placed
     from governed.ledger import Finding
 
 
-def _filters(command: Command) -> Command:
-    """For `_Selection`."""
+def filter_options(command: Command) -> Command:
+    """For `EntrySelection`."""
+    command = period_options(command)
     for option in (
         click.option("--payload-key", metavar="FILE", help="Decrypt the arguments and results that were kept."),
         click.option("--argument", "arguments", metavar="NAME=VALUE", multiple=True, help="In clear; * is any text."),
@@ -32,56 +36,80 @@ def _filters(command: Command) -> Command:
         click.option("--principal", metavar="ID"),
         click.option("--tenant", metavar="NAME"),
         click.option("--run", metavar="ID", help="With its children."),
-        click.option("--until", metavar="TIME"),
-        click.option("--since", metavar="TIME", help="2026-01-05, 2026-01-05T09:30Z, or an age such as 2h."),
     ):
         command = option(command)
     return command
 
 
-class _Selection:
+class EntrySelection:
     """The entries that the filters choose. A damaged line is reported, and the rest still come."""
 
-    def __init__(self, folders: Iterable[str], arguments: Iterable[str], payload_key: str | None, **filters: Any):
-        from governed.audit.queries import Query, parse_time
+    def __init__(
+        self,
+        evidence: GivenEvidence,
+        arguments: Iterable[str],
+        payload_key: str | None,
+        with_owners: bool = False,
+        **filters: Any,
+    ) -> None:
+        from governed.audit.export import KeptPayloads, RunOwners
+        from governed.audit.queries import Query
+        from governed.ledger.period import parse_time
         from governed.ledger.segments import ledger_segments
-        from governed.ledger.several import distinct
 
-        self.exit_code = FINE
-        self._folders, self._payload_key = distinct(folders), payload_key
-        for folder in self._folders:
+        for folder in evidence.folders:
             ledger_segments(folder)
         if not all("=" in each for each in arguments):
             raise InputError("--argument takes NAME=VALUE")
         filters |= {name: parse_time(filters[name]) for name in ("since", "until") if filters[name] is not None}
+        self.exit_code = FINE
+        self._evidence = evidence
         self._query = Query(**filters, arguments=dict(each.split("=", 1) for each in arguments))
+        self._owners = RunOwners() if with_owners else None
+        self._payloads = KeptPayloads(evidence.folders, payload_key) if payload_key else None
+        self._origins: dict[Path, str] = {}
 
-    def entries(self, *, follow: bool = False, owners: bool = False) -> Iterator[Entry]:
-        from governed.audit import entry_stream, export, queries
+    def entries(self, *, follow: bool) -> Iterator[Entry]:
+        return (self.with_payload(placed).entry for placed in self.all(follow=follow) if self.matches(placed))
 
-        if follow:
-            entries = queries.follow(self._folders)
-        else:
-            entries = (placed.entry for placed in entry_stream.joined(self._folders, damaged=self._damaged))
-        chosen = filter(self._query.matches, export.with_owners(entries) if owners else entries)
-        return export.with_payloads(chosen, self._folders, self._payload_key) if self._payload_key else chosen
+    def all(self, *, follow: bool, on_idle: Callable[[], object] = lambda: None) -> Iterator[Placed]:
+        from governed.audit import entry_stream, following
+
+        folders, owners = self._evidence.folders, self._owners
+        found = following.follow(folders, on_idle) if follow else entry_stream.joined(folders, damaged=self._damaged)
+        return (replace(placed, entry=owners.added_to(placed.entry)) for placed in found) if owners else found
+
+    def matches(self, placed: Placed) -> bool:
+        """Ask it of every entry, in order."""
+        return self._query.matches(placed.entry)
+
+    def with_payload(self, placed: Placed) -> Placed:
+        return replace(placed, entry=self._payloads.added_to(placed.entry)) if self._payloads else placed
+
+    def origin_of(self, placed: Placed) -> str:
+        if placed.folder not in self._origins:
+            copy = next(each for each in self._evidence.copies if each.folder == placed.folder)
+            self._origins[placed.folder] = copy.start().origin or str(placed.folder)
+        return self._origins[placed.folder]
 
     def _damaged(self, finding: Finding) -> None:
         self.exit_code = FINDING
-        complain(str(finding))
+        complain(self._evidence.shown(str(finding)))
 
 
 @click.command()
 @folders_argument
-@_filters
+@filter_options
 @click.option("--follow", "-f", is_flag=True, help="Go on to print new entries as they are written.")
 @click.option("--shadow", is_flag=True, help="Only the calls that a shadow manifest would have decided otherwise.")
 @json_option
 def show(folders: tuple[str, ...], follow: bool, shadow: bool, as_json: bool, **filters: Any) -> None:
     """Print entries, one a line. Whether they can be trusted is for `verify` to say."""
+    from governed.audit.bundle.unpacking import opened_evidence
     from governed.audit.export import summary, write_jsonl
 
-    selection, count = _Selection(folders, **filters), 0
+    evidence = click.get_current_context().with_resource(opened_evidence(folders))
+    selection, count = EntrySelection(evidence, **filters), 0
     shadowed: Counter[str] = Counter()
     entries = selection.entries(follow=follow)
     for entry in _differences(entries, shadowed) if shadow else entries:
@@ -112,23 +140,3 @@ def _differences(entries: Iterable[Entry], seen: Counter[str]) -> Iterator[Entry
             seen[str(entry.get("would"))] += 1
             if entry.get("would") != entry.get("enforced"):
                 yield entry
-
-
-@click.command()
-@folders_argument
-@click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), help="Default: by FILE's ending, or jsonl.")
-@output_option
-@_filters
-def export(folders: tuple[str, ...], form: str | None, output: str, **filters: Any) -> None:
-    """Write entries as JSON lines or CSV. In CSV, no text can act as a formula."""
-    from governed.audit.export import write_csv, write_jsonl
-
-    as_csv = form == "csv" or (form is None and output.lower().endswith(".csv"))
-    if as_csv and filters["payload_key"]:
-        raise InputError("CSV has no column for payloads", "Use --format jsonl.")
-    selection = _Selection(folders, **filters)
-    with opened_output(output, folders) as stream:
-        if as_csv and output != "-":
-            stream.write("\ufeff")  # without it, Excel doesn't read UTF-8
-        (write_csv if as_csv else write_jsonl)(selection.entries(owners=as_csv), stream)
-    sys.exit(selection.exit_code)

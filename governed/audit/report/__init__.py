@@ -1,1 +1,5 @@
-"""One self-contained HTML file. `digest` sums up the entries as the audit reads them, and `page` lays that out."""
+"""One self-contained HTML file.
+
+`headline` says what was checked, `sections` lays out the audit's populations, and `chart` draws them. `digest` gathers
+what only the entries say, and packs rows for the page's script. `markup` escapes every text, and `page` joins it all.
+"""

@@ -1,29 +1,30 @@
-"""What the report shows, gathered in the audit's one pass over the entries."""
+"""What the report needs beyond the three tables, gathered in the audit's one pass over the entries."""
 
 from __future__ import annotations
 
 import gzip
 from base64 import b64encode
-from collections import Counter, deque
-from dataclasses import dataclass, field
+from collections import Counter
 
 from governed.audit.entry_stream import Placed
-from governed.audit.export import arguments_text, summary
+from governed.audit.export import summary
 from governed.audit.queries import labels_of
 from governed.audit.recorded_runs import RecordedRun
 from governed.formats.text import inert
 from governed.ledger.entry import root_of
+from governed.ledger.findings import describe_adoption
+from governed.ledger.period import Period
 from governed.ledger.records import (
-    ApprovalDecided,
+    LedgerAdopted,
+    LedgerKeyed,
+    LedgerPruned,
+    LedgerRecovered,
+    LimitReleased,
     ModelCalled,
-    Record,
-    RunFinished,
-    RunOpening,
-    RunStarted,
+    PayloadErased,
     ToolDecided,
 )
 
-SHOWN = 200  # rows in a table of the summary; the search reaches every entry
 _CHUNK_ROWS = 5_000
 
 
@@ -47,80 +48,49 @@ class RowChunks:
         return self.packed
 
 
-@dataclass(slots=True)
-class RunRow:
-    time: str
-    first_chunk: int
-    last_chunk: int = 0
-    agent: str = ""
-    principal: str = ""
-    status: str = "unfinished"
-    allowed: int = 0
-    denied: int = 0
-
-
-@dataclass(slots=True)
 class Digest:
-    entries: RowChunks = field(default_factory=RowChunks)
-    runs: dict[str, RunRow] = field(default_factory=dict)
-    by_minute: Counter[tuple[str, str]] = field(default_factory=Counter)  # and by verdict
-    denials: Counter[tuple[str, str]] = field(default_factory=Counter)  # by tool and rule
-    approvals: deque[tuple[str, ...]] = field(default_factory=lambda: deque(maxlen=SHOWN))  # the latest
-    destinations: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by labels, kind and place
-    manifests: Counter[tuple[str, str]] = field(default_factory=Counter)  # runs, by agent and hash
-    _asked: dict[str, str] = field(default_factory=dict)
+    def __init__(self, period: Period) -> None:
+        self.entries = RowChunks()
+        self.chunks_of: dict[str, tuple[int, int]] = {}  # by root run, the first and the last that hold its entries
+        self.destinations: Counter[tuple[str, str, str]] = Counter()  # by labels, kind and place
+        self.events: list[tuple[str, str]] = []  # what operators did to the ledgers
+        self._period = period
 
     def observe(self, placed: Placed, run: RecordedRun | None, mark: str) -> None:
-        entry = placed.entry
-        name, time = str(entry.get("run", "")), str(entry.get("time", ""))[:23].replace("T", " ")
-        if name:
-            if (root := root_of(name)) not in self.runs:
-                self.runs[root] = RunRow(time[:19], len(self.entries.packed))
-            self.runs[root].last_chunk = len(self.entries.packed)
-        kind = entry.get("verdict", entry.get("type"))
-        self.entries.add(time, entry["seq"], name, kind, summary(entry, placed.record), mark)
-        if name and placed.record and mark != "repeated":  # the audit reports an entry that has none
-            self._count(placed.record, str(entry.get("time", "")), self.runs[root_of(name)], run)
+        if not self._period.holds(placed.time):
+            return
+        entry, record = placed.entry, placed.record
+        if name := str(entry.get("run", "")):
+            root, chunk = root_of(name), len(self.entries.packed)
+            self.chunks_of[root] = self.chunks_of.get(root, (chunk,))[0], chunk
+        kind, text = entry.get("verdict", entry.get("type")), summary(entry, record)
+        self.entries.add(placed.time[:23].replace("T", " "), entry["seq"], name, kind, text, mark)
+        if event := _event_text(placed):
+            self.events.append((placed.time, event))
+        elif isinstance(record, ModelCalled):
+            self.destinations[", ".join(record.labels), "model", record.endpoint] += 1
+        elif isinstance(record, ToolDecided) and record.verdict == "allow":
+            for way, place in _destinations(record, run):
+                self.destinations[", ".join(labels_of(record)), way, place] += 1
 
-    def run_chunks(self) -> list[str]:
-        chunks = RowChunks()
-        for name, row in self.runs.items():
-            place = row.first_chunk, row.last_chunk
-            chunks.add(row.time, name, row.agent, row.principal, row.status, row.allowed, row.denied, *place)
-        return chunks.finish()
 
-    def _count(self, record: Record, time: str, row: RunRow, run: RecordedRun | None) -> None:
-        match record:
-            case ToolDecided():
-                self.by_minute[time[:16], record.verdict.value] += 1
-                self._count_decision(record, row, run)
-            case ModelCalled():
-                self.destinations[", ".join(record.labels), "model", record.endpoint] += 1
-            case ApprovalDecided():
-                who = f"{record.approver} ({record.authenticated_by})"
-                call = self._asked.get(record.call, record.call)
-                self.approvals.append(
-                    ((record.at or time)[:19].replace("T", " "), call, record.decision, who, record.run)
-                )
-            case RunOpening():
-                self.manifests[record.agent, record.manifest] += isinstance(record, RunStarted)
-                if record.parent is None:
-                    tenant = f" of {record.tenant}" if record.tenant else ""
-                    row.agent, row.principal, row.status = record.agent, (record.principal or "") + tenant, "unfinished"
-            # A worker that was cut off ends late, and doesn't undo a completion.
-            case RunFinished() if record.run in self.runs and row.status != "completed":
-                row.status = record.status
-
-    def _count_decision(self, decided: ToolDecided, row: RunRow, run: RecordedRun | None) -> None:
-        if decided.verdict == "ask":
-            self._asked[decided.call] = f"{decided.tool} {arguments_text(decided)}"
-        elif decided.verdict == "deny":
-            row.denied += 1
-            self.denials[decided.tool, decided.rule] += 1
-        else:
-            row.allowed += 1
-            for kind, place in _destinations(decided, run):
-                self.destinations[", ".join(labels_of(decided)), kind, place] += 1
+def _event_text(placed: Placed) -> str:
+    match record := placed.record:
+        case LedgerKeyed():
+            return f"The key {record.key} began to sign, from seq {record.signed}."
+        case LedgerAdopted():
+            return describe_adoption(placed.entry)
+        case LedgerRecovered():
+            return f"A writer was killed within a line. Its {record.bytes:,} bytes were moved to {record.kept_in}."
+        case LedgerPruned():
+            fate = "moved to an archive" if record.archived else "discarded"
+            return f"The entries from seq {record.from_} to {record.to - 1} were {fate}."
+        case PayloadErased():
+            whose = f" of {record.principal}" if record.principal else " about one person" if record.subject else ""
+            return f"The content of runs{whose} was erased: {len(record.runs):,} in all. Their entries stay."
+        case LimitReleased():
+            return f"{record.by} gave back the call {record.call}'s shares of its limits: {record.reason}"
+    return ""
 
 
 def _destinations(decided: ToolDecided, run: RecordedRun | None) -> list[tuple[str, str]]:

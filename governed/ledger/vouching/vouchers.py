@@ -52,7 +52,7 @@ class VoucherShelf:
 
     def keep(self, voucher: Voucher) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        slot, size = int(time.time()) // _SLOT_SECONDS, voucher.checkpoint.size
+        slot, size = int(time.time() // _SLOT_SECONDS), voucher.checkpoint.size
         with FolderLock(self.folder):
             last_slot, last_size = self._last_kept()
             if size > last_size:

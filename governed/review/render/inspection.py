@@ -73,6 +73,15 @@ def as_mermaid(manifest: Manifest) -> str:
 FORMATS = {"text": as_text, "markdown": as_markdown, "mermaid": as_mermaid}
 
 
+def permission_rows(manifest: Manifest) -> list[tuple[tuple[str, ...], list[str]]]:
+    """For the auditor's report: each tool's skill, name, risk and enforcement, and what it may do."""
+    return [(_cells(who, rules), _terms(rules)) for who, rules in _tools(PlacedAgent(manifest))]
+
+
+def setting_rows(manifest: Manifest) -> list[tuple[str, str]]:
+    return [*_facts(manifest)]
+
+
 def _tools(seat: PlacedAgent, above: str = "") -> Iterator[tuple[str, Rules]]:
     yield from ((above + rules.skill, rules) for rules in seat.tools())
     yield from ((above + rules.skill, rules) for rules in seat.lookups().values())
