@@ -18,7 +18,7 @@ from pathlib import Path
 
 import orjson
 
-from governed import Agent, Ledger, Principal, Runtime, ScriptedModel, ToolCall
+from governed import Agent, Approval, Ledger, Principal, Runtime, ScriptedModel, ToolCall
 from governed.formats.notes import SigningKey
 from governed.ledger.ledger import recorder_of
 from governed.ledger.records import PayloadErased, record_of
@@ -27,18 +27,24 @@ GOVERNED = [sys.executable, "-m", "governed_cli", "ledger"]
 
 
 def grow(folder, size):
-    """One real run of ten calls, and then copies of its entries under new ids."""
-    calls = [ToolCall("read_file", {"path": name}) for name in ["notes/a.md"] * 9 + [".env"]]
-    policy = {"filesystem": {"read": ["notes/**"]}}
-    agent = Agent("reader", model=ScriptedModel([*calls, "Done."]), tools=["read_file"], policy=policy)
-    with Runtime(ledger=Ledger(folder, key="key")) as runtime:
+    """One real run of ten calls, of which one is denied and one approved, and then copies of it under new ids."""
+    calls = [ToolCall("read_file", {"path": name}) for name in ["notes/a.md"] * 8 + [".env"]]
+    calls.append(ToolCall("list_directory", {"path": "notes"}))
+    policy = {"filesystem": {"read": ["notes/**"]}, "tools": {"list_directory": {"approval": "required"}}}
+    agent = Agent(
+        "reader", model=ScriptedModel([*calls, "Done."]), tools=["read_file", "list_directory"], policy=policy
+    )
+    with Runtime(ledger=Ledger(folder, key="key"), approver=lambda _: Approval(True, "manager")) as runtime:
         first = runtime.run_sync(agent, "Read", principal=Principal("u-0")).run_id
-    own = ("seq", "prev", "time", "hash")
+    own = ("seq", "prev", "time", "mac", "hash")
     run = [{name: entry[name] for name in entry if name not in own} for entry in Ledger(folder).entries()][1:]
     template = orjson.dumps(run)
+    asked = next(entry for entry in run if entry["type"] == "approval.asked")
     with Ledger(folder, key="key", sync="os") as ledger:
         for number in range(1, -(-size // len(run))):
             copy = template.replace(first.encode(), os.urandom(8).hex().encode()).replace(b"u-0", b"u-%d" % number)
+            for name in (asked["approval"], asked["arguments_digest"]):
+                copy = copy.replace(name.encode(), os.urandom(len(name) // 2).hex().encode())
             for entry in orjson.loads(copy):
                 recorder_of(ledger).write(record_of(entry))
 

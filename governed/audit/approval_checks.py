@@ -92,6 +92,7 @@ class ApprovalBook:
         """An approval whose call never started may be taken again."""
         if (approval := self._in_use.pop(ended.call, None)) and ended.status != "not_run":
             approval.has_run = True
+            approval.asked, approval.taken, approval.shown, approval.answers = None, None, {}, []  # to save memory
 
     def _tie_to_call(self, step: ApprovalStep, approval: RecordedApproval, tree: RecordedTree) -> None:
         if isinstance(step, ApprovalAsked):

@@ -14,7 +14,7 @@ import pytest
 
 from governed import Agent, Ledger, Principal, Runtime, ScriptedModel, ToolCall
 from governed.ledger.folder_lock import FolderLock
-from tests.kit import cli, write
+from tests.kit import cli, entries, write
 from tests.ledger.kit import make_key
 from tests.ledger.vouchers import WITNESS_KEY, witness
 
@@ -134,8 +134,10 @@ def simulate():
                     assert runtime.erase_sync(principal="ana")
             if day == HALT:
                 options = ["--ledger", "a", "--key", "a.key", "--witness", server.url, "--by", "ops"]
-                halted = cli("halt", "--tool", "wire_money", "--reason", "Incident 7", *options)
+                halted = cli("halt", "--tool", "refund", "--reason", "Incident 7", *options)
                 assert halted.exit_code == 0, halted.stderr
+                set_time(f"2026-03-{day + 1:02}T11:00")
+                assert cli("unhalt", entries("halt.set", "a")[0]["halt"], *options).exit_code == 0
         set_time("2026-04-01T09:00")
         assert cli("witness", "list", server.url, "-o", "seen").exit_code == 0
     return month

@@ -19,7 +19,9 @@ def stored(work):
 
 
 @pytest.mark.parametrize(("evidence", "runs"), [("ledger", 3), ("bundle.zip", 1)])
-@pytest.mark.parametrize("party", [{"witness_keys": "witness.pub", "witnessed": "seen.note"}, {"tsa_roots": "root.pem"}])
+@pytest.mark.parametrize(
+    "party", [{"witness_keys": "witness.pub", "witnessed": "seen.note"}, {"tsa_roots": "root.pem"}]
+)
 def test_vouchers_still_hold_when_the_authoritys_certificate_has_expired(evidence, runs, party):
     found = audit(evidence, keys="ledger.pub", **party)
     assert (found.status, found.runs, len(found.ledgers[0].vouched)) == ("ok", runs, 1)

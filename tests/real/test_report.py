@@ -113,7 +113,7 @@ def test_the_filters_find_the_right_rows_of_a_month(month, opened):
 
     page = opened(*HOSTS, *ANCHORS)
     assert "put to a person\n250" in page.inner_text(".figures") and "answered\n11" in page.inner_text(".figures")
-    assert "tool wire_money\tIncident 7" in section(page, "Halts")
+    assert "tool refund\tIncident 7\t2026-03-24 11:00" in section(page, "Halts")
     assert find(page, words="ana 2026-03-12") == truly(lambda it: (it.principal, it.day) == ("ana", 12)) == 12
     assert find(page, words="u-1") == find(page, person="u-1") == truly(lambda it: it.principal == "u-1")
     assert find(page, words="u-1*") == truly(lambda it: it.principal in ("u-1", "u-17"))
