@@ -124,7 +124,7 @@ def _withheld(found: Examination) -> Iterator[Finding]:
     for file, listed in found.anchors.lists.items():
         for seen in listed.ledgers:
             began = time_text(datetime.fromisoformat(seen.first_seen).timestamp() - LATE_SECONDS)
-            if seen.origin not in present and found.period.meets(began, seen.last_seen):
+            if seen.origin not in present and seen.latest.size and found.period.meets(began, seen.last_seen):
                 when = f"from {in_utc(seen.first_seen)} to {in_utc(seen.last_seen)}"
                 message = f"the ledger {quoted(seen.origin, 200)} isn't here; the witness saw it {when}"
                 yield Finding("missing", f"{message}, with {seen.latest.size:,} entries", file)

@@ -15,9 +15,10 @@ import pytest
 from governed import limits
 from governed.audit import audit
 from governed.audit.populations import spool
-from tests.audit.month import ANCHORS, HOSTS, KEYS, NEW_CODE, NEW_MANIFEST, WEEK, shared_month
+from tests.audit.month import ANCHORS, HOSTS, KEY_FILES, KEYS, NEW_CODE, NEW_MANIFEST, WEEK, clock, shared_month
 from tests.kit import cli, entries
-from tests.ledger.vouchers import WITNESS_KEY
+from tests.ledger.kit import fill, lines_of, put_lines
+from tests.ledger.vouchers import WITNESS_KEY, witness
 
 
 @pytest.fixture(scope="module")
@@ -204,6 +205,41 @@ def as_if_the_ledgers_ended_there(files):
         for name in [f"{folder}/later", *(name for name in later if int(Path(name).stem) > size)]:
             del files[name]
     return files
+
+
+def with_a_made_up_end():
+    """The operator rolls each ledger back a day, and signs one more entry that claims to be from after the period."""
+    for host, key in zip(HOSTS, ("a.key", "b2.key", "c.key"), strict=True):
+        kept = [line for line in lines_of(host) if json.loads(line)["time"] < "2026-03-15"]
+        put_lines(kept, host)
+        for later in (
+            each for each in Path(host).glob("*/**/0*") if each.stem.isdigit() and int(each.stem) > len(kept)
+        ):
+            later.unlink()
+        Path(host, "checkpoint").unlink()
+        with clock() as set_time:
+            set_time("2026-03-16T00:01")
+            fill(1, host, key=key)
+    cli("ledger", "bundle", *HOSTS, *WEEK, "-o", "short.zip")
+    return members("short.zip")
+
+
+def test_a_made_up_end_has_no_voucher_and_the_witness_saw_more():
+    repack(with_a_made_up_end())
+    with_list, without = (cli("ledger", "verify", "week.zip", *anchors) for anchors in (ANCHORS, ANCHORS[:-2]))
+    assert (with_list.exit_code, with_list.stdout.count("it was rolled back")) == (1, 3)
+    assert (without.exit_code, without.stdout.count("nobody but the operator")) == (
+        3,
+        3,
+    ) and standalone().returncode == 3
+
+
+def test_a_ledger_that_went_on_after_its_period_was_bundled_is_no_rollback():
+    with clock() as set_time, witness(*KEY_FILES) as server:
+        set_time("2026-04-02T09:00")
+        fill(3, "a", key="a.key", witnesses=[server.url])
+        cli("witness", "list", server.url, "-o", "seen")
+    assert cli("ledger", "verify", "week.zip", *ANCHORS).exit_code == standalone().returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
 """Our witness by the cases of https://c2sp.org/tlog-witness, and our ledger as its client."""
 
+import json
+import os
+import re
 import shutil
 import socket
+import subprocess
+import sys
 import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +25,7 @@ from governed.ledger.vouching import couriers
 from governed.ledger.vouching.cosignatures import WitnessKey
 from governed.ledger.vouching.cosigning import origin_hash
 from governed.ledger.vouching.vouchers import voucher_files
-from tests.kit import LEDGER, cli, entries, web_server
+from tests.kit import LEDGER, cli, entries, web_server, write
 from tests.ledger.kit import KEY, PUBLIC, fill, make_key
 from tests.ledger.vouchers import WITNESS_KEY, authority, cosigner, openssl, served_witness, witness
 
@@ -203,3 +208,20 @@ def test_openssl_accepts_the_timestamp_that_is_kept():
     note = voucher_files(Path(LEDGER))[-1]
     assert Checkpoint.load(note).size == len(entries())
     assert b"OK" in openssl(f"ts -verify -data {note} -in {note.with_suffix('.tsr')} -CAfile tsa/root.pem")
+
+
+def test_a_server_has_its_last_entry_witnessed_as_it_stops():
+    write({"agent.yaml": json.dumps({"version": 1, "name": "a", "model": {"provider": "scripted", "script": ["Hi."]}})})
+    command = [sys.executable, "-m", "governed_cli", "serve", "agent.yaml", "--port", "0", "--key", make_key()]
+    with witness() as server:
+        environment = os.environ | {"GOVERNED_WITNESS": server.url}
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as served:
+            try:
+                token = next(line.split()[-1] for line in served.stderr if line.startswith("Token of"))
+                url = next(found[0] for line in served.stderr if (found := re.search(r"http://[\d.:]+", line)))
+                headers = {"Authorization": f"Bearer {token}"}
+                assert httpx.post(f"{url}/runs", json={"input": "Hi"}, headers=headers, timeout=60).is_success
+            finally:
+                served.terminate()
+                served.wait()
+    assert witnessed_size() == len(entries()) > 2

@@ -56,7 +56,7 @@ def checks_made(audit: Audit, anchors: Anchors, standings: set[str] | None) -> l
     entries = sum(each.entries for each in audit.ledgers)
     signers = ", ".join(dict.fromkeys(name for each in audit.ledgers for name in each.signed_by))
     signed = f"By {signers}. The last signed entry is of {_last_signed(audit.ledgers)}." if signers else None
-    listed = ", ".join(in_utc(each.time) for each in anchors.lists.values())
+    listed = _listed_until(audit, anchors)
     decided = f"{audit.recomputed:,} decisions were made again; {audit.attested:,} rest in part on the guard's word."
     return [
         result("Do the entries form unbroken chains?", _CHAIN, f"{entries:,} entries."),
@@ -71,8 +71,8 @@ def checks_made(audit: Audit, anchors: Anchors, standings: set[str] | None) -> l
         result(
             "Is every ledger here, to its end?",
             _PRESENCE,
-            f"All that the witness had seen by {listed}." if listed and not _history_failed(audit) else None,
-            "See the findings." if listed else "No witness's list was given (--witnessed).",
+            f"All that the witness had seen by {in_utc(listed)}." if listed and not _history_failed(audit) else None,
+            "See the findings." if listed else "No witness's list of this period was given (--witnessed).",
         ),
         result("Did each call follow its manifest, approvals and halts?", [*others], decided),
         result(
@@ -84,7 +84,7 @@ def checks_made(audit: Audit, anchors: Anchors, standings: set[str] | None) -> l
     ]
 
 
-def headline_of(audit: Audit, checks: Sequence[CheckResult]) -> Headline:
+def headline_of(audit: Audit, anchors: Anchors, checks: Sequence[CheckResult]) -> Headline:
     _, signature, history, *_ = checks
     if audit.status == "failed":
         count = len(audit.findings)
@@ -101,7 +101,8 @@ def headline_of(audit: Audit, checks: Sequence[CheckResult]) -> Headline:
     if unchecked := sum(each.state != "passed" for each in checks):
         caveat = f"{unchecked} of the {len(checks)} questions below {'were' if unchecked > 1 else 'was'} not checked."
         return Headline("partial", f"Vouched for by a third party up to {in_utc(last)}", caveat)
-    return Headline("ok", f"Every check passed, up to {in_utc(last)}", "Nothing is known of later entries.")
+    last = min(last, _listed_until(audit, anchors))
+    return Headline("ok", f"Every check passed, up to {in_utc(last)}", "This report claims nothing of later entries.")
 
 
 def doubts_of(audit: Audit) -> Iterator[str]:
@@ -110,6 +111,12 @@ def doubts_of(audit: Audit) -> Iterator[str]:
         about = [each.origin for each in audit.ledgers if doubt in each.unproven]
         yield doubt if len(about) == len(audit.ledgers) else f"{', '.join(about)}: {doubt}"
     yield from audit.unproven
+
+
+def _listed_until(audit: Audit, anchors: Anchors) -> str:
+    """Empty if no witness's list is from after the evidence begins."""
+    begins = audit.period.since or min(each.began for each in audit.ledgers)
+    return max((each.time for each in anchors.lists.values() if each.time > begins), default="")
 
 
 def _last_signed(ledgers: Sequence[Verification]) -> str:

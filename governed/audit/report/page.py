@@ -31,7 +31,11 @@ def audit_and_render(auditor: Auditor, trust: PathName | None, reviewed: Sequenc
     )
     standings = None if trust is None else {row.review for row in populations.manifests.values()}
     checks = checks_made(audit, auditor.anchors, standings)
-    headline, calls, doubts = headline_of(audit, checks), _CallSummary(populations), [*doubts_of(audit)]
+    headline, calls, doubts = (
+        headline_of(audit, auditor.anchors, checks),
+        _CallSummary(populations),
+        [*doubts_of(audit)],
+    )
     halts = [each for each in auditor.halts if audit.period.meets(each.time, each.lifted or "9999")]
     return audit, Template(template).substitute(
         policy=f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}'",

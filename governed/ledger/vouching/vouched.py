@@ -83,20 +83,35 @@ def check_vouching(parts: Sequence[CheckedCopy], said: Testimonies, period: Peri
     last.findings += said.damaged
     if any(each.check == "chain" for part in parts for each in part.result.findings):
         return
-    # Once a bundle's period has ended in it, the ledger may have gone on without it.
-    has_ended = period.until is not None and last.ended >= period.until
-    held = [each for each in said.given if parts[0].result.first <= each.size and (each.size <= parts[-1].size)]
-    ahead = [] if has_ended else [each for each in said.given if each.size > parts[-1].size]
+    held = [each for each in said.given if parts[0].result.first <= each.size <= parts[-1].size]
+    # The ledger may have gone on since it was copied. That is harmless if they saw the period end within this copy.
+    closing = _closing_span(parts, period)
+    saw_the_end = {each.by for each in held if closing and each.size >= closing.end}
+    ahead = [each for each in said.given if each.size > parts[-1].size and each.by not in saw_the_end]
     last.findings += [_rollback(each, parts[-1].size) for each in ahead[-1:]]
     last.findings += [_rewriting(each) for each in held if not _matches(each, parts)][:1]
     for each in said.refused:
-        is_comparable = parts[0].result.first <= each.size and (each.size <= parts[-1].size or not has_ended)
+        is_comparable = parts[0].result.first <= each.size and (
+            each.size <= parts[-1].size or each.by not in saw_the_end
+        )
         if is_comparable and not _matches(each, parts):
             message = f"{each.by} refused a signed checkpoint of {each.size:,} entries, which aren't these"
             last.findings.append(Finding("witness", f"{message}: the ledger has a second history", each.file))
     if not any(part.result.findings for part in parts):
         for part in parts:
-            _judge_times(part, held, period)
+            _judge_times(part, held, period, closing)
+
+
+def _closing_span(parts: Sequence[CheckedCopy], period: Period) -> TimeSpan | None:
+    """With the first entry that follows all of the period's. It needs a voucher too, or it could be made up."""
+    closing = None
+    for span in (span for part in reversed(parts) for span in reversed(part.times)):
+        if period.until is None or span.last < period.until:
+            break
+        closing = span
+        if span.earliest < period.until:
+            break
+    return closing
 
 
 def _testimonies(voucher: Voucher, file: str, anchors: Anchors) -> Iterator[Testimony]:
@@ -126,7 +141,7 @@ def _rewriting(seen: Testimony) -> Finding:
     return Finding(seen.check, message, seen.file)
 
 
-def _judge_times(part: CheckedCopy, held: Sequence[Testimony], period: Period) -> None:
+def _judge_times(part: CheckedCopy, held: Sequence[Testimony], period: Period, closing: TimeSpan | None) -> None:
     """An entry was written after each checkpoint that lacks it, and before each that has it."""
     result, sizes = part.result, [each.size for each in held]
     latest = {each.by: each for each in held}
@@ -140,7 +155,7 @@ def _judge_times(part: CheckedCopy, held: Sequence[Testimony], period: Period) -
         after = first_with[index] if index < len(held) else None
         if not result.findings and (message := _false_time(span, before, after)):
             result.findings.append(Finding("time", message, result.folder))
-        if not period.meets(span.earliest, span.latest):
+        if not period.meets(span.earliest, span.latest) and not (span is closing and after is None):
             continue
         is_late = after is not None and span.earliest < time_text(after.seconds - LATE_SECONDS)
         waits.append(("never" if after is None else "late" if is_late else "in time", span, after))

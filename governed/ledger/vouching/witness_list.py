@@ -48,7 +48,7 @@ class WitnessList:
     def parse(cls, text: str) -> WitnessList:
         """Trust it once `signer` finds a key."""
         try:
-            note = Note.parse(text.strip())
+            note = Note.parse("\n".join(line.rstrip(" \t") for line in text.strip().split("\n")))  # as from a mail
             header, time, *rows = note.text.removesuffix("\n").split("\n")
             if header == _HEADER:
                 return cls(time, [msgspec.json.decode(row, type=SeenLedger) for row in rows], note)
