@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from governed.formats.node import DocumentNode, Place
 from governed.formats.text import inert
+from governed.policy.arguments import name_matches
 from governed.policy.policy_spec import EFFECTS
 
 
@@ -16,6 +17,9 @@ class BaseClaim:
     name: str
     agents: Sequence[str]  # patterns. With none it binds every agent.
     place: Place = field(compare=False)
+
+    def binds(self, agent: str) -> bool:
+        return not self.agents or any(name_matches(pattern, agent) for pattern in self.agents)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -26,7 +26,7 @@ from governed.policy.verdict import Verdict
 from governed.review.diff.changes import Witness
 from governed.review.diff.witnesses import CandidateCall, as_json, as_resolved, facts_of, given_of, spelled_out
 from governed.review.rules.business_gains import NO_RULES
-from governed.review.solver.argument_types import ABSENT, fitted
+from governed.review.solver.argument_types import ABSENT, field_schema, fitted
 from governed.review.solver.problem import CallProblem
 from governed.review.solver.searching import search
 from governed.review.solver.semantics import Formula, any_of, literal, negated, real
@@ -71,12 +71,15 @@ class BusinessLead:
             if rule.argument not in read or constraint.otherwise.rank >= self.verdict.rank:
                 continue
             value = problem.field("args", rule.argument)
-            for sign, bound in ((">=", constraint.min), ("<=", constraint.max)):
+            for sign, bound in ((">=", constraint.min), ("<=", constraint.max), ("<=", constraint.max_total)):
                 if bound is not None:
                     problem.assume(f"(not (is-Text {value}))")
                     problem.assume(f"(=> (is-Num {value}) ({sign} (num {value}) {real(bound)}))")
             if listed := constraint.data.one_of:
-                problem.prefer(any_of(*(f"(= {value} {literal(each)})" for each in listed)))
+                is_listed = any_of(*(f"(= {value} {literal(each)})" for each in listed))
+                problem.prefer(is_listed)
+                if _is_plain_text(self.new, rule.argument):
+                    problem.assume(is_listed)
             if attribute := constraint.data.equals_principal:
                 problem.prefer(f"(= {value} {problem.field('principal', attribute)})")
 
@@ -115,6 +118,12 @@ class BusinessLead:
         given["earlier"] = {tool: as_json(calls) for tool, calls in world.earlier.items() if calls}
         given["limits"] = _counts([limit for each in sides for limit in each.limits], world)
         return {key: value for key, value in given.items() if value}
+
+
+def _is_plain_text(rules: Rules, argument: str) -> bool:
+    """So that a rule on it and a condition see one value."""
+    schema, is_required = field_schema(rules.spec.parameters, argument)
+    return is_required and schema.get("type") == "string" and "format" not in schema and argument not in rules.resources
 
 
 def _decided(rules: Rules, call: CandidateCall, arguments: Any, given: dict[str, Any], world: World) -> Decision:

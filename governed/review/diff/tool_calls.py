@@ -7,7 +7,7 @@ Each factor that has grown gives a lead. A lead that `decide` doesn't confirm st
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -44,10 +44,12 @@ class CallGain:
     doubt: str = ""
 
 
-def call_gains(old: Rules, new: Rules, resources: Resources) -> Iterator[CallGain]:
-    """Nothing, only if no call's verdict moves up. One rule may come twice."""
+def call_gains(
+    old: Rules, new: Rules, resources: Resources, verdicts: Sequence[Verdict] = (ALLOW, ASK)
+) -> Iterator[CallGain]:
+    """Nothing, only if no call's verdict moves up to one of these. One rule may come twice."""
     proven: set[str] = set()
-    for verdict in (ALLOW, ASK):
+    for verdict in verdicts:
         before, after = Reaching(old, verdict, resources), Reaching(new, verdict, resources)
         try:
             if after.barrier:
