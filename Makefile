@@ -22,9 +22,9 @@ lint: .venv/has-dev
 test-real: .venv/has-real
 	$(BIN)/pytest -m real --timeout 1500
 
-# Fails if an example may do more than at the git ref BASE. `make test` checks that manifests/ is current.
-gate: .venv/has-package
-	$(BIN)/governed manifest diff manifests manifests --base "$$BASE" --trust trust.yaml
+# Fails if a manifest is stale, an example may do more than at the git ref BASE, or a claim of trust.yaml isn't proven.
+gate: .venv/has-solver
+	$(BIN)/governed gate --base "$$BASE" --trust trust.yaml
 
 # Measures us beside peers, which it installs apart from the project. It takes about a quarter of an hour.
 bench: .venv/has-dev .venv/has-peers
@@ -72,6 +72,10 @@ $(BIN)/uv:
 
 .venv/has-package: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .
+	@touch $@
+
+.venv/has-solver: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[solver]'
 	@touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/uv

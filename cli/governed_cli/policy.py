@@ -18,7 +18,7 @@ from governed_cli.agents import (
     read_principal,
     workspace_option,
 )
-from governed_cli.output import COLOURS, FINDING, FINE, INCOMPLETE, print_json, say
+from governed_cli.output import COLOURS, FINDING, FINE, INCOMPLETE, note, print_json, say
 from governed_cli.suggest import suggest
 
 
@@ -148,3 +148,38 @@ def test(agent: str, profile: str | None, workspace: str) -> None:
         say(inert(f"  {decision.rule}: {decision.reason}"))
     say(f"{len(trials) - len(failed)} of {len(trials)} examples passed.")
     sys.exit(FINDING if failed else FINE)
+
+
+@policy.command()
+@click.argument("agents", metavar="AGENT…", nargs=-1, required=True)
+@click.option("--profile", metavar="NAME", help="One of each agent file's profiles.")
+@click.option("--trust", metavar="FILE", required=True, help="The file that has the claims.")
+@click.option("--claim", "names", metavar="NAME", multiple=True, help="Only this claim.")
+@json_option
+def prove(agents: tuple[str, ...], profile: str | None, trust: str, names: tuple[str, ...], as_json: bool) -> None:
+    """Prove each claim of every run that these agents could make, or show calls that break it.
+
+    An AGENT may also be a manifest's file. Exits 0 only if all are proven.
+    """
+    from governed.errors import suggest as nearest
+    from governed.manifest import Manifest
+    from governed.review.claims import proving
+    from governed.review.gate.trust import Trust
+    from governed.review.render.text_report import claim_lines
+    from governed_cli.finding_agents import is_a_manifest
+
+    claims = {claim.name: claim for claim in Trust.load(trust).claims}
+    if unknown := set(names) - claims.keys():
+        raise InputError(f"{trust} has no claim `{inert(min(unknown))}`", nearest(min(unknown), claims))
+    manifests = [Manifest.load(it) if is_a_manifest(it) else load_agent(it, profile).manifest() for it in agents]
+    binding = [name for name, claim in claims.items() if any(claim.binds(each.name) for each in manifests)]
+    if not (chosen := names or binding):
+        raise InputError(f"{trust} has no claim that binds these agents", "docs/claims.md shows how to write one.")
+    if not names and (others := [name for name in claims if name not in binding]):
+        note(inert(f"Left out, since they bind other agents: {', '.join(others)}."))
+    answers = [proving.prove(claims[name], manifests) for name in chosen]
+    if as_json:
+        print_json([answer.to_dict() for answer in answers])
+    else:
+        say("\n".join(inert(line) for answer in answers for line in claim_lines(answer)))
+    sys.exit(FINE if all(answer.status == "proven" for answer in answers) else FINDING)

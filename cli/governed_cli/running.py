@@ -40,7 +40,7 @@ shadow_option = click.option(
 )
 
 
-def trust_options(command: Command) -> Command:
+def reviewed_options(command: Command) -> Command:
     command = click.option("--reviews", metavar="DIR", help="Default: reviews, beside the trust file.")(command)
     return click.option("--trust", metavar="FILE", help="Refuse a manifest that its reviewers haven't signed.")(command)
 
@@ -58,7 +58,7 @@ def storage_options(command: Command) -> Command:
         click.option("--carry-over", is_flag=True, help="Let paused runs go on under the current manifest."),
         click.option("--keep-journal", is_flag=True, help="Keep the finished run's journal, for `replay`."),
         shadow_option,
-        trust_options,
+        reviewed_options,
         click.option("--manifest", metavar="FILE", help="Refuse to run under any other hash."),
         state_option,
         click.option("--payload-key", metavar="FILE", help="Keep arguments and results, encrypted with this key."),

@@ -19,6 +19,7 @@ COMMANDS = [
     "completion",
     "demo",
     "doctor",
+    "gate",
     "halt",
     "init",
     "keygen",

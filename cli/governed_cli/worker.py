@@ -13,7 +13,7 @@ import click
 from governed_cli.agents import load_agent, state_option, workspace_option
 from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option
 from governed_cli.output import note
-from governed_cli.running import notify_option, shadow_option, trust_options
+from governed_cli.running import notify_option, reviewed_options, shadow_option
 
 
 @click.command()
@@ -27,7 +27,7 @@ from governed_cli.running import notify_option, shadow_option, trust_options
 @click.option("--payload-key", metavar="FILE", help="Keep arguments and results, encrypted with this key.")
 @click.option("--manifest", "manifests", metavar="FILE", multiple=True, help="Refuse to start with any other hash.")
 @shadow_option
-@trust_options
+@reviewed_options
 @workspace_option
 @click.option("--deps", metavar="MODULE:ATTRIBUTE", help="What tools get as ctx.deps.")
 @click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Runs at once.")

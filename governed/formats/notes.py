@@ -86,19 +86,22 @@ class SigningKey:
         return cls._from_seed(name, os.urandom(32))
 
     @classmethod
-    def load(cls, file: str | os.PathLike[str]) -> SigningKey:
-        text = read_text(file).strip()
-        try:
-            if not text.startswith(_PRIVATE):
-                is_verifier = os.fspath(file).endswith(".pub")
-                advice = "Use the file without `.pub`." if is_verifier else "Make one with `governed keygen FILE`."
-                raise InputError("this isn't a private key", advice)
-            name, identifier, seed = _fields(text.removeprefix(_PRIVATE), "private key")
-            key = cls._from_seed(name, seed)
-            _check_id(key.verifier, identifier)
-        except InputError as error:
-            raise InputError(f"{os.fspath(file)}: {error.message}", error.advice) from None
+    def parse(cls, text: str) -> SigningKey:
+        if not text.strip().startswith(_PRIVATE):
+            raise InputError("this isn't a private key", "Make one with `governed keygen FILE`.")
+        name, identifier, seed = _fields(text.strip().removeprefix(_PRIVATE), "private key")
+        key = cls._from_seed(name, seed)
+        _check_id(key.verifier, identifier)
         return key
+
+    @classmethod
+    def load(cls, file: str | os.PathLike[str]) -> SigningKey:
+        text = read_text(file)
+        try:
+            return cls.parse(text)
+        except InputError as error:
+            advice = "Use the file without `.pub`." if os.fspath(file).endswith(".pub") else error.advice
+            raise InputError(f"{os.fspath(file)}: {error.message}", advice) from None
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write FILE for its owner alone, and FILE.pub. Neither is ever overwritten."""

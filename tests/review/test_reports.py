@@ -73,7 +73,12 @@ def test_inspect_names_the_risks():
 
 def test_two_folders_are_compared_file_by_file():
     narrow, wide = agent(files(["notes/**"])), agent(files(["**"]))
-    for file, each in {"prod": narrow, "dev": wide, "gone": agent(name="gone"), "here": agent(name="moved")}.items():
+    for file, each in {
+        "prod": narrow,
+        "dev": wide,
+        "gone": agent(tools=["fetch"], name="gone"),
+        "here": agent(name="moved"),
+    }.items():
         save(f"old/{file}.json", each)
     for file, each in {"prod": wide, "dev": wide, "added": agent(name="added"), "a/b": agent(name="moved")}.items():
         save(f"new/{file}.json", each)

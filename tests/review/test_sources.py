@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from governed import limits
+from governed import Manifest, limits
 from governed.errors import InputError
 from governed.formats.notes import Note, SigningKey
-from governed.review.gate.reviews import Review, ReviewedStep, sign
+from governed.review.gate.reviews import ReviewedStep, read_reviews, sign
 from governed.review.gate.sources import Disk, GitRef
 from tests.kit import write
-from tests.review.kit import commit, git
+from tests.review.kit import agent, commit, git
 
 
 @pytest.fixture
@@ -57,9 +57,9 @@ def test_another_kind_of_note_is_no_review_and_a_name_cannot_add_lines_to_one():
     key = SigningKey.generate("key")
     write({"a.note": str(Note("governed approval v1\n").signed(key))})
     with pytest.raises(InputError, match="isn't a review"):
-        Review.load("a.note")
+        read_reviews(".")
     with pytest.raises(InputError, match="can't stand in a review"):
-        sign(ReviewedStep("a\nnone", None, f"sha256:{'0' * 64}"), key)
+        sign(ReviewedStep(None, Manifest(agent().manifest().to_dict() | {"name": "a\nold none"})), key)
 
 
 def test_a_folder_that_cannot_be_listed_is_an_error_and_not_an_empty_one(monkeypatch):

@@ -1,5 +1,6 @@
-# Who may approve a change that lets the agent do more. CI reads this file from the base branch.
-# A reviewer runs `governed keygen NAME.key`, keeps that file, and lists the key that it prints here as `NAME: "KEY"`.
+# Who may approve a change that lets an agent do more. CI reads this file from the base branch.
+# List each as `NAME: {github: LOGIN}`, to approve with GitHub's button.
+# Or they run `governed keygen NAME.key`, keep that file, and stand here as `NAME: {key: "KEY", emails: [ADDRESS]}`.
 version: 1
 reviewers:
 threshold: 1

@@ -58,6 +58,10 @@ def read_keys(
     return root, keys, reader
 
 
+def top_level_keys() -> set[str]:
+    return {*Reader(Path()).agent_keys(), *_SOURCES, "profiles"}
+
+
 def read_agent(file: str | os.PathLike[str], profile: str | None, build: Callable[..., Built]) -> Built:
     """`build` is `Agent`, which takes the file's keys as its arguments."""
     root, keys, reader = read_keys(file, profile)

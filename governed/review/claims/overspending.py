@@ -16,7 +16,7 @@ from governed.policy.conditions.json_data import Json
 from governed.policy.conditions.syntax import Apply, Constant, Node
 from governed.review.automata.alphabet import Unproven
 from governed.review.claims.bounds import NO_LIMIT, Measure, most_in_a_call
-from governed.review.claims.planning import Planner, equals
+from governed.review.claims.planning import CallFinder, equals
 from governed.review.claims.reaches import Reach
 from governed.review.claims.rehearsal import MadeCall, Move, Rehearsal, value_in
 
@@ -24,9 +24,9 @@ _ZERO, _ONE, _CENT = Decimal(0), Decimal(1), Decimal("0.01")
 
 
 class Overspending:
-    def __init__(self, planner: Planner, reaches: Sequence[Reach], measure: Measure, most: Decimal) -> None:
+    def __init__(self, finder: CallFinder, reaches: Sequence[Reach], measure: Measure, most: Decimal) -> None:
         self.total = _ZERO
-        self._planner = planner
+        self._finder = finder
         self._reaches = reaches
         self._measure = measure
         self._most = most
@@ -77,9 +77,9 @@ class Overspending:
         """In the run that is under way, or else in a new one."""
         last = start.last
         is_under_way = last and last.run is start.run and last.move.reach.root is move.reach.root
-        if is_under_way and (done := self._planner.continued(start, move)) and self._counts(done):
+        if is_under_way and (done := self._finder.continued(start, move)) and self._counts(done):
             return done
-        return self._planner.played(start, [move], self._counts)
+        return self._finder.played(start, [move], self._counts)
 
     def _another(self) -> Rehearsal | None:
         found = filter(None, map(self._largest, self._reaches))
@@ -104,7 +104,7 @@ class Overspending:
             if amount >= self._too_much.get(reach, NO_LIMIT):
                 continue
             try:
-                move = self._planner.meeting(reach, [*self._conditions(reach, amount)], unasked=True)
+                move = self._finder.meeting(reach, [*self._conditions(reach, amount)], unasked=True)
             except Unproven:
                 move = None
             if move and (done := self._made(self._rehearsal, move)):

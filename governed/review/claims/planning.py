@@ -1,4 +1,4 @@
-"""`Planner`: finds calls, and those that must come before them, for a rehearsal to try."""
+"""`CallFinder`: finds calls, and those that must come before them, for a rehearsal to try."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def equals(node: Node, value: Any) -> Node:
     return Apply("_==_", (node, Constant(value)), 0)
 
 
-class Planner:
+class CallFinder:
     """For one claim. `reaches` are those of all the agents that it binds."""
 
     def __init__(self, reaches: Sequence[Reach], resources: Resources) -> None:

@@ -26,12 +26,30 @@ from governed.review.diff.orders import (
     members,
     neutral,
 )
+from governed.review.diff.schema_orders import parameters_order
 
 
 def _destination(model: Mapping[str, Any]) -> str:
     """All but the model's name: where requests go, and which key goes with them."""
     others = ", ".join(f"{key} {model[key]}" for key in sorted(model.keys() - {"name", "endpoint"}))
     return f"{model['endpoint']} ({others})"
+
+
+def _models(found: FieldDifference) -> Iterator[Change]:
+    """Parameters can switch on a provider's own tools, and the manifest holds only their digest."""
+    old, new = ([_without(each, "parameters") for each in side or ()] for side in (found.old, found.new))
+    if not found.old or [*map(_destination, old)] != [*map(_destination, new)]:
+        yield from members(key=_destination)(found)
+        return
+    for before, after in zip(found.old, found.new, strict=True):
+        if before.get("parameters") != after.get("parameters"):
+            yield found.change("widens", f"a parameter of {after['name']} changed, such as its temperature")
+        if before["name"] != after["name"]:
+            yield found.change("neutral", f"was {before['name']}, now {after['name']}, at the same endpoint")
+
+
+def _without(fields: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name != key}
 
 
 def _tool_description(found: FieldDifference) -> Iterable[Change]:
@@ -96,7 +114,7 @@ SERVER = Record(
 TOOL = Record(
     {
         "description": _tool_description,
-        "parameters": fixed,
+        "parameters": parameters_order,
         "risk": fixed,
         "resources": Record({"*": _marks}),
         "enforcement": Record({"files": _enforcement, "network": _enforcement}),
@@ -117,7 +135,7 @@ AGENT = Record(
         "hash": elsewhere,
         "name": fixed,
         "instructions": neutral,
-        "models": members(key=_destination),
+        "models": _models,
         "budget": BUDGET,
         "policy": elsewhere,
         "skills": each(SKILL, added="neutral"),  # what a new skill or tool may do is found call by call

@@ -17,6 +17,7 @@ from governed.review.automata.alphabet import Unproven
 from governed.review.diff.approver_losses import approver_losses
 from governed.review.diff.changes import Change
 from governed.review.diff.protections import Loss, tool_losses, variable_gains
+from governed.review.diff.renames import NO_RENAMES, Renames
 from governed.review.diff.tool_calls import CallGain, Reaching, call_gains
 from governed.review.rules.reach import Layers
 from governed.review.rules.resources import Resources
@@ -74,7 +75,9 @@ class PlacedAgent:
         return ways + [(None, None, child) for child in sorted(unreached)]
 
 
-def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -> Iterator[Change]:
+def widenings(
+    old: PlacedAgent | None, new: PlacedAgent, resources: Resources, renames: Renames = NO_RENAMES
+) -> Iterator[Change]:
     """For one agent and all beneath it. With no `old`, nothing was allowed."""
     try:
         resources.effort.spend(CHILD_STEPS)
@@ -83,7 +86,8 @@ def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -
         return
     found: list[tuple[str, Change]] = []
     for rules in new.tools():
-        before = old.rules(rules.skill, rules.tool) if old else Rules(rules.skill, rules.tool, None, (), ())
+        skill, tool = renames.skill(rules.skill), renames.tool(rules.tool)
+        before = old.rules(skill, tool) if old else Rules(skill, tool, None, (), ())
         found += [(rules.skill, change) for change in tool_widenings(before, rules, new.prefix, resources)]
     looked_up_before = old.lookups() if old else {}
     for tool, rules in new.lookups().items():
@@ -93,8 +97,9 @@ def widenings(old: PlacedAgent | None, new: PlacedAgent, resources: Resources) -
     losses = list(variable_gains(old.layers if old else (), new.layers))
     yield from once_each(found, [lost(loss, new.layers, new.prefix) for loss in losses])
     earlier = old.children() if old else {}
-    for way, child in new.children().items():
-        yield from widenings(earlier.get(way), child, resources)
+    for (by_skill, by_tool, name), child in new.children().items():
+        way = by_skill and renames.skill(by_skill), by_tool and renames.tool(by_tool), name
+        yield from widenings(earlier.get(way), child, resources, Renames(tools=renames.tools))
 
 
 def _new_lookups(old: PlacedAgent | None, new: PlacedAgent) -> Iterator[Change]:

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from governed.review.diff.changes import Change, Effect
+from governed.review.diff.edits import edits_between, identical
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class FieldDifference:
             summary = f"now {shown(self.new)}"
         elif not summary and self.new is None:
             summary = f"was {shown(self.old)}, now absent"
+        elif not summary and isinstance(self.old, dict | list):
+            summary = "; ".join(map(str, edits_between(self.old, self.new)))
         elif not summary:
             is_digest = str(self.new).startswith("sha256:")
             summary = "changed" if is_digest else f"was {shown(self.old)}, now {shown(self.new)}"
@@ -44,14 +47,8 @@ class FieldDifference:
 Order = Callable[[FieldDifference], Iterable[Change]]  # called only when the two values differ
 
 
-def identical(old: Any, new: Any) -> bool:
-    """Python's own `==` takes `true` for 1."""
-    return bool(old == new) and json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True)
-
-
 def shown(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-    return text if len(text) <= 160 else text[:160] + "…"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def neutral(found: FieldDifference) -> Iterator[Change]:

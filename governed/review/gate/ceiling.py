@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from governed.manifest import Manifest
 from governed.manifest.spec import AgentSpec
+from governed.policy.arguments import name_matches
 from governed.policy.layer import Layer
 from governed.policy.rules import Rules
 from governed.policy.shape import Names
@@ -15,29 +17,53 @@ from governed.review.automata.alphabet import Unproven
 from governed.review.diff.changes import Change
 from governed.review.diff.grants import CHILD_STEPS, PlacedAgent, lost, once_each, tool_widenings
 from governed.review.diff.orders import shown
-from governed.review.diff.protections import Loss, variable_gains
+from governed.review.diff.protections import Loss, kinds_reached, runs_a_process, variable_gains
+from governed.review.diff.renames import NO_RENAMES, Renames
 from governed.review.gate.trust import Ceiling, Server
-from governed.review.rules.reach import Layers
-from governed.review.rules.resources import Resources, layer_granting
+from governed.review.rules.reach import Gain, Layers
+from governed.review.rules.resources import ANY_METHOD, Resources, layer_granting, methods_of
+
+_NAME_IT = "a wildcard never reaches one, so put this host by name in the ceiling's `network.allow` first"
 
 
-def excesses(manifest: Manifest, ceiling: Ceiling) -> list[Change]:
+def excesses(manifest: Manifest, ceiling: Ceiling, renames: Renames = NO_RENAMES) -> list[Change]:
     """All that the agent or a child may do and the ceiling doesn't allow."""
+    renamed = renames.tools.items()
+    escaping = {now: was for now, was in renamed if _rules_on(was, ceiling) - _rules_on(now, ceiling)}
+    advice = "the ceiling has rules on {1}, and they don't name {0}, its new name; add that to the ceiling first"
+    found = [Change("widens", f"tools.{now}", advice.format(now, was)) for now, was in escaping.items()]
     try:
-        return list(_excesses(PlacedAgent(manifest), ceiling, Resources()))
+        for former in [NO_RENAMES, *([Renames(tools=escaping)] if escaping else ())]:
+            found += _excesses(PlacedAgent(manifest), ceiling, Resources(), former)
     except Unproven as error:
-        return [Change("widens", "policy", f"unproven: {error}")]
+        found.append(Change("widens", "policy", f"unproven: {error}"))
+    return [*{(change.where, change.summary): change for change in found}.values()]
 
 
-def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources) -> Iterator[Change]:
+def _rules_on(tool: str, ceiling: Ceiling) -> set[str]:
+    """The ceiling's rules that name the tool, each as a text that is the same whichever tool it names."""
+    policy = ceiling.layer.data
+    rules = [([pattern], repr(rule)) for pattern, rule in policy.tools.items()]
+    rules += [(limit.tools, f"limit {name}") for name, limit in policy.limits.items()]
+    rules += [(label.tools or [], f"label {name}") for name, label in policy.labels.items()]
+    rules += [(flow.tools or [], f"flow {flow.after} {flow.then}") for flow in policy.flows]
+    return {rule for patterns, rule in rules if any(name_matches(pattern, tool) for pattern in patterns)}
+
+
+def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources, former: Renames) -> Iterator[Change]:
     resources.effort.spend(CHILD_STEPS)
     top = (ceiling.layer,)
     free = {seat.prefix + rule for rule in _left_to_the_agent(ceiling.layer)}
     found: list[tuple[str, Change]] = []
     for rules in (*seat.tools(), *seat.lookups().values()):
         marks = rules.resources  # what the agent marks as a path is one for the ceiling too
-        held = Rules(rules.skill, rules.tool, rules.spec, rules.allowlist, top, marks=marks, is_lookup=rules.is_lookup)
-        changes = tool_widenings(held, rules, seat.prefix, resources)
+        known_as = former.tool(rules.tool)
+        held = Rules(rules.skill, known_as, rules.spec, [known_as], top, marks=marks, is_lookup=rules.is_lookup)
+        by_name = {seat.prefix + gain.rule for gain in _hosts_by_name(top, rules, resources)}
+        changes = [
+            replace(change, summary=f"{change.summary}; {_NAME_IT}") if change.where in by_name else change
+            for change in tool_widenings(held, rules, seat.prefix, resources)
+        ]
         found += [(rules.skill, change) for change in changes if change.where not in free]
 
     losses = list(variable_gains(top, seat.layers))
@@ -49,7 +75,16 @@ def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources) -> Iter
     losses += _unlisted_endpoints(seat.spec, ceiling)
     yield from once_each(found, [lost(loss, seat.layers, seat.prefix) for loss in dict.fromkeys(losses)])
     for child in seat.children().values():
-        yield from _excesses(child, ceiling, resources)
+        yield from _excesses(child, ceiling, resources, former)
+
+
+def _hosts_by_name(top: Layers, rules: Rules, resources: Resources) -> list[Gain]:
+    """The grants that fit inside the ceiling's wildcards, but for what a name may resolve to."""
+    if "url" not in kinds_reached(rules):
+        return []
+    methods = ANY_METHOD if runs_a_process(rules) else methods_of(rules)
+    outside = {gain.rule for gain in resources.gains("url", top, rules.process_layers, methods)}
+    return [gain for gain in resources.newly_private(top, rules.process_layers, methods) if gain.rule not in outside]
 
 
 def _left_to_the_agent(ceiling: Layer) -> Iterator[str]:

@@ -83,6 +83,11 @@ class GitRef:
     def name(self, path: str) -> str:
         return f"{self._ref}:{path}"
 
+    def changed_files(self) -> list[str]:
+        """Beneath the current folder: those that git tracks on either side, and that differ on disk."""
+        listed = self.output("diff", "--name-only", "--no-renames", "--relative", "-z", self.commit, "--")
+        return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
     def _entries(self, path: str) -> dict[str, tuple[str, str]]:
         """The mode and the object of each file at or beneath the path."""
         inside = PurePath(os.path.relpath(path, self.top))
@@ -100,6 +105,13 @@ class GitRef:
         if (done := run_git(*arguments)).returncode:
             raise InputError(f"the git ref `{inert(self._ref)}` can't be read: {_complaint(done)}", _FETCH)
         return done.stdout
+
+
+def files_in_git(*options: str) -> list[str]:
+    """Beneath the current folder, and on disk. `options` are those of `git ls-files`."""
+    if (done := run_git("ls-files", "-z", *options)).returncode:
+        raise InputError(f"the gate needs a git repository: {_complaint(done)}", "Run this inside one, or `git init`.")
+    return sorted({name for name in map(os.fsdecode, done.stdout.split(b"\0")) if os.path.isfile(name)})
 
 
 def manifests_at(source: Source, path: str) -> dict[str, Manifest]:
@@ -128,7 +140,7 @@ def run_git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=in_english, check=False)
     except FileNotFoundError:
-        raise InputError("--base needs git, which isn't installed") from None
+        raise InputError("the gate needs git, which isn't installed") from None
 
 
 def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec import to_builtins
 
@@ -13,14 +13,14 @@ from governed.manifest.manifest import rulebook_of, walk
 from governed.policy.approvers import need_of
 from governed.policy.arguments import Constraint
 from governed.policy.rules import Restriction, Rules
+from governed.review.claims.worst_case import worst_case_lines
 from governed.review.diff.grants import PlacedAgent
 from governed.review.diff.orders import shown
 from governed.review.diff.protections import kinds_reached
 from governed.review.diff.tool_calls import EFFECT_OF
 from governed.review.lint.risks import risks
-from governed.review.render.reports import markdown_table, markdown_text
-from governed.review.rules.reach import Layers
-from governed.review.rules.resources import lists_of
+from governed.review.render.markup import markdown_table, markdown_text
+from governed.review.rules.resources import grants_text
 
 _HEADS = ("Skill", "Tool", "Risk", "Enforcement", "May")
 _VERBS = {"read_path": "read", "write_path": "write", "url": "reach", "command": "run"}
@@ -35,7 +35,9 @@ def as_text(manifest: Manifest) -> str:
         *((_cells(who, rules), _terms(rules)) for who, rules in _tools(PlacedAgent(manifest))),
     ]
     widths = [max(len(inert(cells[column])) for cells, _ in rows) + 2 for column in range(4)]
-    lines = [f"{manifest.name}  {manifest.hash}", *(f"{key}: {text}" for key, text in _facts(manifest)), ""]
+    worst = (f"  {line}" for line in worst_case_lines(manifest))
+    lines = [f"{manifest.name}  {manifest.hash}", "Worst case:", *worst, ""]
+    lines += [*(f"{key}: {text}" for key, text in _facts(manifest)), ""]
     for cells, terms in rows:
         start = "".join(inert(cell).ljust(width) for cell, width in zip(cells, widths, strict=True))
         lines += [(" " * len(start) if number else start) + term for number, term in enumerate(terms)]
@@ -47,7 +49,9 @@ def as_markdown(manifest: Manifest) -> str:
     rows = [(*_cells(who, rules), "; ".join(_terms(rules))) for who, rules in _tools(PlacedAgent(manifest))]
     facts = (f"- {markdown_text(f'{key}: {text}')}" for key, text in [("hash", manifest.hash), *_facts(manifest)])
     found = [f"- {markdown_text(f'{risk.where}: {risk.message}')}" for risk in risks(manifest)] or ["None found."]
-    lines = [f"## {markdown_text(manifest.name)}", "", *facts, "", *markdown_table(_HEADS, rows)]
+    worst = (f"- {markdown_text(line)}" for line in worst_case_lines(manifest))
+    lines = [f"## {markdown_text(manifest.name)}", "", "### Worst case", "", *worst, "", "### Permissions", ""]
+    lines += [*facts, "", *markdown_table(_HEADS, rows)]
     return "\n".join([*lines, "", "### Risks", "", *found])
 
 
@@ -100,7 +104,7 @@ def _terms(rules: Rules) -> list[str]:
     if rules.is_unconfined:
         return ["read, write and reach ANYTHING: it has no sandbox"]
     kinds = kinds_reached(rules)
-    terms = [f"{verb} {_reach(rules.process_layers, kind)}" for kind, verb in _VERBS.items() if kind in kinds]
+    terms = [f"{verb} {grants_text(rules.process_layers, kind)}" for kind, verb in _VERBS.items() if kind in kinds]
     if rules.spec.a2a:
         terms.append(f"send to {rules.spec.a2a.url}")
     terms += [f"{each.argument} must {_wanted(each.constraint)}{_whom(each, rules)}" for each in rules.arguments]
@@ -108,7 +112,7 @@ def _terms(rules: Rules) -> list[str]:
         terms.append(f"at most {min(limit.most for limit in rules.call_limits)} calls")
     terms += _business_terms(rules)
     if rules.sandbox:
-        terms.append(f"read the system's {_listed(rules.sandbox.system, 100)}")
+        terms.append(f"read the system's {', '.join(rules.sandbox.system)}")
     for each in rules.approvals:
         is_named = each.approvers or each.confirms
         terms.append(f"only with {need_of(each, rules.layers) if is_named else 'approval'}")
@@ -141,14 +145,6 @@ def _whom(rule: Restriction, rules: Rules) -> str:
     return f" {need_of(rule, rules.layers)}" if rule.approvers else ""
 
 
-def _reach(layers: Layers, kind: str) -> str:
-    rules = lists_of(kind, layers)
-    if not all(rules.grants):
-        return "nothing"
-    text = ", and only within ".join(_listed(sorted(each)) for each in reversed(rules.grants))
-    return f"{text}, except {_listed(sorted(rules.denies))}" if rules.denies else text
-
-
 def _wanted(constraint: Constraint) -> str:
     text = " and ".join(map(constraint.wanted, constraint.tests))
     return text + _or_ask(constraint.otherwise)
@@ -178,7 +174,3 @@ def _plainly(value: object) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{key} {_plainly(item)}" for key, item in value.items())
     return ", ".join(map(_plainly, value)) if isinstance(value, list) else shown(value)
-
-
-def _listed(patterns: Sequence[str], most: int = 12) -> str:
-    return ", ".join(patterns[:most]) + (f" and {len(patterns) - most} more" if len(patterns) > most else "")

@@ -71,6 +71,18 @@ def lists_of(kind: str, layers: Layers) -> Lists:
     return Lists.of((each.grants(ACCESS[kind]) for each in files), (each.deny for each in files))
 
 
+def grants_text(layers: Layers, kind: str) -> str:
+    rules = lists_of(kind, layers)
+    if not all(rules.grants):
+        return "nothing"
+    text = ", and only within ".join(_listed(sorted(each)) for each in reversed(rules.grants))
+    return f"{text}, except {_listed(sorted(rules.denies))}" if rules.denies else text
+
+
+def _listed(patterns: list[str], most: int = 12) -> str:
+    return ", ".join(patterns[:most]) + (f" and {len(patterns) - most} more" if len(patterns) > most else "")
+
+
 def layer_granting(kind: str, pattern: str) -> Layer:
     """A layer with this one grant, which says nothing of any other kind."""
     policies = {

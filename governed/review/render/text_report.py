@@ -1,0 +1,54 @@
+"""The gate's report for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from governed.formats.text import inert
+from governed.review.claims.answers import ClaimAnswer
+from governed.review.diff.changes import place_of
+from governed.review.gate.gate_report import GateReport
+from governed.review.gate.ruling import Ruling
+from governed.review.render.wording import advice_on, approve_command, impact_lines, refutation_lines, rows_of
+
+
+def as_text(report: GateReport) -> str:
+    lines = []
+    for ruling in report.rulings:
+        lines += [f"{_mark(ruling.passed)}  {ruling.agent} ({ruling.file}): {ruling.status}", *change_lines(ruling)]
+        lines += advice_on(ruling)
+        if ruling.unreviewed and not ruling.excesses:
+            lines.append(f"A reviewer runs `{approve_command(ruling, report)}`.")
+    lines += [line for answer in report.claims for line in claim_lines(answer)]
+    if any(answer.status != "proven" for answer in report.claims):
+        lines.append("No review can override a claim. Mend the policy, or first merge a change to the claim.")
+    lines += [f"{'FAILED' if each.fails else 'note'}  {each.file}: {each.text}" for each in report.remarks]
+    return "\n".join(map(inert, lines))
+
+
+def change_lines(ruling: Ruling) -> Iterator[str]:
+    for effect, change in rows_of(ruling):
+        place = place_of(change)
+        yield f"  {effect:8} {change.where}{f' ({place})' if place else ''}"
+        yield f"           {change.summary}"
+    yield from _section("Edits", map(str, ruling.edits))
+    yield from _section("Worst case", map(str, ruling.worst_case))
+    yield from _section("Impact", impact_lines(ruling.impact) if ruling.impact else ())
+
+
+def claim_lines(answer: ClaimAnswer) -> Iterator[str]:
+    yield f"{_mark(answer.status == 'proven')}  claim {answer.claim.name}: {answer.status}"
+    yield f"  {' '.join(str(answer.claim).split())}"
+    if answer.reason:
+        yield f"  {answer.reason}{':' if answer.runs else ''}"
+    yield from (f"    {line}" for line in refutation_lines(answer))
+    yield from _section("It assumes that", answer.assumes)
+
+
+def _section(title: str, lines: Iterable[str]) -> list[str]:
+    body = [f"    {line}" for line in lines]
+    return [f"  {title}:", *body] if body else []
+
+
+def _mark(passed: bool) -> str:
+    return "ok" if passed else "FAILED"
