@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from governed import Agent
+from governed.review.gate.trust import Trust
 from governed_cli.agents import load_agent
+from governed_cli.finding_agents import take_inventory
 from tests.kit import ROOT, cli, entries
 
 SCRIPTS = sorted(ROOT.glob("examples/*.py"))
@@ -39,3 +41,12 @@ def test_a_starter_policy_fits_any_agent_and_keeps_it_from_secrets(policy):
     Path("agent.yaml").write_text(json.dumps({"version": 1, "name": "a", "policy": str(policy), "tools": "read_file"}))
     assert Agent.load("agent.yaml").name == "a"
     assert cli("policy", "explain", "agent.yaml", "read_file", '{"path": "src/.env"}').exit_code == 1
+
+
+def test_the_gate_finds_every_example(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    if not Path(".git").exists():
+        pytest.skip("this is no checkout")
+    inventory = take_inventory(Trust.load("trust.yaml").exclude)
+    assert sorted(Path(agent.manifest).stem for agent in inventory.agents) == sorted(AGENTS)
+    assert (inventory.other_manifests, inventory.private_keys) == ([], [])

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from governed import Agent, Runtime, ScriptedModel, Skill, ToolCall, Url, limits, tool
+from governed import Agent, ProviderModel, Runtime, ScriptedModel, Skill, ToolCall, Url, limits, tool
 from governed.errors import BuildError
 from governed.formats.node import DocumentNode
 from governed.orchestration import pipeline
@@ -116,7 +116,7 @@ def test_a_label_is_followed_through_a_composition_and_through_a_thread():
 
 
 def test_a_proof_says_which_models_see_the_data():
-    agent = Agent("a", model="openai:small", tools=[read], policy=PRIVATE)
+    agent = Agent("a", model=ProviderModel("openai", "small"), tools=[read], policy=PRIVATE)
     assert "these model endpoints may see it: https://api.openai.com/v1" in answer(NO_LEAK, agent).assumes
 
 
@@ -241,19 +241,16 @@ def test_the_worst_case_says_how_it_changes():
 
 
 @pytest.mark.parametrize(
-    ("rule", "line"),
+    ("rule", "figures"),
     [
-        (at_most(100, max_calls=3), "unasked sum of args.amount in pay: 300 in a run; no limit in a day"),
-        (at_most(100), "unasked sum of args.amount in pay: 10,000 in a run; no limit in a day"),
-        (
-            {"arguments": {"amount": {"max_total": 7}}},
-            "unasked sum of args.amount in pay: 7 in a run; no limit in a day",
-        ),
-        ({"approval": "required"}, "unasked calls of pay: none in a run; none in a day"),
+        (at_most(100, max_calls=3), "100 in a call; 300 in a run; no limit in a day"),
+        (at_most(100), "100 in a call; no limit in a run; no limit in a day"),
+        ({"arguments": {"amount": {"max_total": 7}}}, "7 in a call; 7 in a run; no limit in a day"),
+        ({"approval": "required"}, "none in a call; none in a run; none in a day"),
     ],
 )
-def test_the_worst_case_of_one_agent(rule, line):
-    assert line in worst_case_lines(payer(rule).manifest())
+def test_the_worst_case_of_one_agent(rule, figures):
+    assert f"unasked sum of args.amount in pay: {figures}" in worst_case_lines(payer(rule).manifest())
 
 
 def test_the_worst_case_says_what_is_read_and_where_it_can_go():

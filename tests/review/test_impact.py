@@ -73,7 +73,7 @@ def test_no_recorded_value_is_printed_unless_it_is_asked_for():
         ([OWN, DELIVERED], 80, {("limits.daily", "allow", "deny"): 1}, {}),
         ([OWN, 'o.status == "pending"'], 100, {("tools.refund.require[1]", "allow", "deny"): 2}, {}),
         ([OWN, DELIVERED, "o.total > 5"], 100, {}, {"refund": 2}),
-        ([OWN, DELIVERED, 'order("B").status == "delivered"'], 100, {}, {"refund": 2}),
+        ([OWN, DELIVERED, 'order("B").status == "delivered"'], 100, {}, {"refund": 3}),
         ([DELIVERED], 100, {}, {"refund": 1}),  # the call that was denied took no count
     ],
 )

@@ -14,7 +14,7 @@ from governed.policy.policy_spec import EFFECTS
 from governed.policy.rules import Rules
 from governed.policy.verdict import Verdict
 from governed.review.automata.alphabet import Unproven
-from governed.review.claims.bounds import Measure, most_across_runs, most_in_a_run
+from governed.review.claims.bounds import Measure, most_across_runs, most_in_a_call, most_in_a_run
 from governed.review.claims.claims_file import scope_text
 from governed.review.claims.exposure import KIND_OF, is_exposed
 from governed.review.claims.reaches import Reach, may_get, reaches_of
@@ -99,7 +99,9 @@ class _Extremes:
         reaches = [reach for reach in own if may_get(reach.unasked, Verdict.ALLOW, self._resources)]
         found: dict[str | None, dict[str, str]] = {}
         for text, amount in _amounts(raising).items():
-            found[text] = {"in a run": _figure(most_in_a_run(reaches, amount))}
+            largest = max((most_in_a_call(reach.rules, amount) for reach in reaches), default=Decimal(0))
+            found[text] = {} if amount is None else {"in a call": _figure(largest)}
+            found[text]["in a run"] = _figure(most_in_a_run(reaches, amount))
             for names, per in _keys(raising).items():
                 found[text][scope_text(names, _DAY)] = _figure(most_across_runs(reaches, Measure(amount, per, _DAY)))
         return found

@@ -51,8 +51,8 @@ def _roles(manifests: Sequence[Manifest]) -> dict[str, str]:
     for spec in (rulebook_of(agent).spec for each in manifests for agent in walk(each)):
         roles |= {name: f"the tool {name}" for name in spec.tools}
         for role, names in (("interceptor", spec.interceptors), ("hook", spec.hooks), ("guardrail", spec.guardrails)):
-            for name in names or ():
-                roles[name.replace(":", ".").rpartition(".")[2]] = f"the {role} {name}"
+            for name in (each.partition("(")[0] for each in names or ()):  # its points follow in brackets
+                roles[name.rpartition(".")[2]] = f"the {role} {name}"
     return roles
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from governed.review.diff.changes import Change
 from governed.review.gate.gate_report import GateReport
 from governed.review.gate.ruling import Ruling
 from governed.review.render.markup import folded, markdown_block, markdown_table, markdown_text
@@ -11,7 +14,8 @@ from governed.review.render.wording import advice_on, approve_command, impact_li
 
 Block = list[str]
 
-_SHORT = 12  # rows or edits, which are shown unfolded
+_SHORT = 12  # edits, which are shown unfolded
+_SHORT_GIVEN = 80  # characters
 
 
 def as_markdown(report: GateReport) -> str:
@@ -36,12 +40,11 @@ def _agent(ruling: Ruling) -> Iterator[Block]:
         lines = [f"{sign} {where}: {text}" for sign, where, text in sides if text]
         title = f"{len(edits):,} edit{'s' * (len(edits) > 1)}"
         yield folded(title, markdown_block(lines, "diff"), is_open=len(edits) <= _SHORT)
-    rows = [(effect, change.where, change.summary) for effect, change in rows_of(ruling)]
-    gains = [row for row in rows if row[0] in ("exceeds", "widens")]
+    gains = [(effect, change) for effect, change in rows_of(ruling) if change.effect == "widens"]
     if gains:
-        yield markdown_table(("Effect", "Where", "What"), gains)
-    if others := rows[len(gains) :]:
-        yield folded(f"What doesn't widen ({len(others):,})", markdown_table(("Effect", "Where", "What"), others))
+        yield _table(gains)
+    if others := [(effect, change) for effect, change in rows_of(ruling) if change.effect != "widens"]:
+        yield folded(f"What doesn't widen ({len(others):,})", _table(others))
     if ruling.worst_case:
         figures = ((each.what, each.before, each.after) for each in ruling.worst_case)
         yield markdown_table(("Worst case", "Before", "After"), figures)
@@ -52,6 +55,19 @@ def _agent(ruling: Ruling) -> Iterator[Block]:
         yield [f"**Impact.** {markdown_text(total)}"]
         yield _bullets(details)
     yield [" ".join(map(_sentence, advice_on(ruling)))] if not ruling.passed else []
+
+
+def _table(rows: Sequence[tuple[str, Change]]) -> Block:
+    """A long `given` would bury its row, so it goes beneath."""
+    cells, beneath = [], []
+    for effect, change in rows:
+        summary, witness = change.summary, change.witness
+        if witness and len(given := json.dumps(witness.given, ensure_ascii=False)) > _SHORT_GIVEN:
+            summary = summary.replace(str(witness), f"{replace(witness, given={})}, in a case given below")
+            beneath += [f"# {change.where}: {witness.tool}", given]
+        cells.append((effect, change.where, summary))
+    cases = ["", *folded("The cases, for policy explain --given", markdown_block(beneath))] if beneath else []
+    return [*markdown_table(("Effect", "Where", "What"), cells), *cases]
 
 
 def _claims(report: GateReport) -> Iterator[Block]:

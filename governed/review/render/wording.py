@@ -79,9 +79,9 @@ def _run_lines(run: RefutingRun, shows_time: bool) -> Iterator[str]:
 
 def _call_text(call: RefutingCall, run: RefutingRun) -> str:
     caller = "" if call.agent == run.agent else f"{call.agent} calls "
-    times = f", {call.times:,} times" if call.times > 1 else ""
+    times = f"{call.times:,} times: " if call.times > 1 else ""
     result = "" if call.result is None else f", and returns {_json(call.result)}"
-    return f"{caller}{call.tool}({_listed(call.arguments)}) is {call.verdict}{times}{result}"
+    return f"{times}{caller}{call.tool}({_listed(call.arguments)}) is {call.verdict}{result}"
 
 
 def _listed(arguments: Mapping[str, Any]) -> str:
