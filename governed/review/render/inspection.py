@@ -19,7 +19,7 @@ from governed.review.diff.orders import shown
 from governed.review.diff.protections import kinds_reached
 from governed.review.diff.tool_calls import EFFECT_OF
 from governed.review.lint.risks import risks
-from governed.review.render.markup import markdown_table, markdown_text
+from governed.review.render.safe_markdown import markdown_table, markdown_text
 from governed.review.rules.resources import grants_text
 
 _HEADS = ("Skill", "Tool", "Risk", "Enforcement", "May")

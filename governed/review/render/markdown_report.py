@@ -9,7 +9,7 @@ from dataclasses import replace
 from governed.review.diff.changes import Change
 from governed.review.gate.gate_report import GateReport
 from governed.review.gate.ruling import Ruling
-from governed.review.render.markup import folded, markdown_block, markdown_table, markdown_text
+from governed.review.render.safe_markdown import folded, markdown_block, markdown_table, markdown_text
 from governed.review.render.wording import advice_on, approve_command, impact_lines, refutation_lines, rows_of
 
 Block = list[str]
