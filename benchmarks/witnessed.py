@@ -15,7 +15,7 @@ import time
 from contextlib import chdir, contextmanager
 from statistics import median, quantiles
 
-from governed import Agent, Ledger, Runtime, tool
+from governed import Agent, Budget, Ledger, Runtime, tool
 from governed.formats.notes import SigningKey
 
 ROUNDS, SECONDS = 3, 2.5
@@ -42,7 +42,7 @@ async def time_calls(name, witnesses):
     async with Runtime(ledger=ledger) as runtime:
         end = time.perf_counter() + SECONDS
         while time.perf_counter() < end:
-            async with runtime.guard(Agent("caller", tools=[nothing], budget={"max_tool_calls": 100})) as guard:
+            async with runtime.guard(Agent("caller", tools=[nothing], budget=Budget(max_tool_calls=100))) as guard:
                 for _ in range(100):
                     start = time.perf_counter()
                     assert (await guard.call("nothing")).status == "ok"

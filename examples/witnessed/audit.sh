@@ -28,7 +28,7 @@ step "The operator runs an agent"
 cd operator
 echo "A widget costs 5." > notes/prices.md
 run() {
-    governed run "$here/desk.yaml" "What does it cost?" --principal "{\"id\": \"$1\"}" \
+    governed run "$here/agent.yaml" "What does it cost?" --principal "{\"id\": \"$1\"}" \
         --ledger ledger --key ledger.key "${@:2}"
 }
 run ana --witness "$witness" --timestamps "$authority"

@@ -110,7 +110,7 @@ def test_verify_says_who_vouches_up_to_which_entry_and_by_when(operator):
     fill(2, key=KEY)
     done = cli("ledger", "verify", "--key", PUBLIC, *WITNESS, *AUTHORITY)
     assert done.exit_code == 3 and "nobody but the operator vouches for the entries from seq 7 to 8" in done.stdout
-    for party in ("witness witness", "authority CN=tsa"):
+    for party in ('witness "witness"', 'authority "CN=tsa"'):
         assert f"The {party} vouches for the entries up to seq 6, by 20" in done.stdout
 
 

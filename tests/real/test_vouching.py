@@ -54,7 +54,8 @@ def test_another_makers_witness_cosigns_through_a_change_of_key_and_refuses_a_fo
     given = ["--witness-key", "theirs.pub", "--checkpoint", "last"]
     done = cli("ledger", "verify", "--key", "new.key.pub", *given)
     assert (
-        done.exit_code == 0 and f"witness.example vouches for the entries up to seq {len(entries()) - 1}" in done.stdout
+        done.exit_code == 0
+        and f'"witness.example" vouches for the entries up to seq {len(entries()) - 1}' in done.stdout
     )
     assert "has seen another history" in caplog.text and cli("ledger", "verify", "fork", *given).exit_code == 1
 

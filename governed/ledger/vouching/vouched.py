@@ -9,6 +9,7 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from governed.errors import InputError
+from governed.formats.text import quoted
 from governed.ledger.anchors import Anchors
 from governed.ledger.checkpoints import Checkpoint
 from governed.ledger.entry import time_text
@@ -118,11 +119,11 @@ def _testimonies(voucher: Voucher, file: str, anchors: Anchors) -> Iterator[Test
     checkpoint = voucher.checkpoint
     for key in anchors.witnesses:
         if seconds := key.cosigned_at(checkpoint.note):
-            yield Testimony("witness", f"the witness {key.name}", seconds, checkpoint, file)
+            yield Testimony("witness", f"the witness {quoted(key.name, 200)}", seconds, checkpoint, file)
     if voucher.token is None or anchors.authorities is None:
         return
     if stamp := anchors.authorities.stamped(voucher.token, str(checkpoint.note).encode()):
-        yield Testimony("timestamp", f"the authority {stamp[0]}", stamp[1], checkpoint, file)
+        yield Testimony("timestamp", f"the authority {quoted(stamp[0], 200)}", stamp[1], checkpoint, file)
 
 
 def _matches(testimony: Testimony, parts: Sequence[CheckedCopy]) -> bool:

@@ -1,5 +1,5 @@
 version: 1
-name: desk
+name: witnessed
 model:
   provider: scripted
   script:
