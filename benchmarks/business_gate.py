@@ -1,6 +1,6 @@
 """The gate against `decide` on random pairs of conditions and limits. A missed widening or a false witness stops it.
 
-python -m benchmarks.business_gate [PAIRS] [PROCESSES]
+python -m benchmarks.business_gate [PAIRS] [PROCESSES] [FIRST]
 """
 
 import sys
@@ -29,10 +29,10 @@ def print_table(counts, seconds):
     print(f"median {cuts[49] * 1e3:.0f} ms, 99% {cuts[98] * 1e3:.0f} ms, most {max(seconds):.1f} s.", flush=True)
 
 
-def main(pairs=100_000, processes=1):
+def main(pairs=100_000, processes=1, first=0):
     counts, seconds = Counter(), []
     with Pool(processes) as pool:
-        for result, took in pool.imap(timed, range(pairs), chunksize=50):
+        for result, took in pool.imap(timed, range(first, first + pairs), chunksize=50):
             counts[result] += 1
             seconds.append(took)
             if len(seconds) % 5_000 == 0 or len(seconds) == pairs:

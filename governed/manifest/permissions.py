@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from governed.formats.canonical import digest
@@ -10,6 +11,7 @@ from governed.manifest.manifest import Manifest
 Data = dict[str, Any]
 
 
+@lru_cache(maxsize=256)
 def permissions_digest(manifest: Manifest) -> str:
     """Reviews hold it, so it may never change."""
     return digest({"permissions": _without_prose(manifest.to_dict())})

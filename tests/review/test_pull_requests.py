@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from governed import Manifest
+from governed.formats.notes import Note, SigningKey
 from tests.kit import cli, write
 from tests.review.kit import commit, git, replace_in
 from tests.review.repository import approve, edit, merge, regenerate
@@ -249,3 +251,39 @@ def test_a_removed_agent_is_named(github):
     said(github.check(), 0, "assistant is removed")
     report = json.loads(cli("gate", "--base", "origin/main", "--check", "compare", "--format", "json").stdout)
     assert [each["file"] for each in report["agents"]] == ["manifest.json", "manifest.live.json"]
+
+
+def test_a_link_in_place_of_the_ceiling_gets_no_other_file_into_the_comment(github):
+    write({"../runner.json": '{"token": "hush"}'})
+    replace_in("trust.yaml", "ceiling: ceiling.yaml", "")
+    Path("ceiling.yaml").unlink()
+    Path("ceiling.yaml").symlink_to("../runner.json")
+    said(github.check(), 1, "behind a link")
+    assert "hush" not in github.comments[0]["body"]
+
+
+def test_a_released_review_counts_once(github):
+    files = ("manifest.json", "manifest.live.json")
+    before = [Manifest.load(file).hash for file in files]
+    edit("policy.yaml", "max: 100", "max: 900")
+    for file, old in zip(files, before, strict=True):
+        note = Note(f"governed review v1\nassistant\n{old}\n{Manifest.load(file).hash}\n")
+        write({f"reviews/{file}.note": str(note.signed(SigningKey.load("sam.key")))})
+    said(github.check(), 0, "with the approval of sam")
+    edit("policy.yaml", "max: 900", "max: 100")
+    merge()
+    edit("policy.yaml", "max: 100", "max: 900")
+    said(github.check(), 1, "that change has been merged before")
+
+
+def test_a_review_does_not_count_where_the_history_since_its_base_is_cut_off(github, work, monkeypatch):
+    edit("policy.yaml", "max: 100", "max: 900")
+    approve()
+    git("stash", "--include-untracked", "--quiet")
+    merge()
+    git("stash", "pop", "--quiet")
+    commit()
+    for depth, code in ((2, 1), (3, 0)):
+        git("clone", "--quiet", "--depth", depth, work.as_uri(), work.parent / f"clone-{depth}")
+        monkeypatch.chdir(work.parent / f"clone-{depth}")
+        said(cli("gate", "--base", "HEAD~1", "--check", "compare"), code, "too shallow" if code else "approval of sam")

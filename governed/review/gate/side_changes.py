@@ -24,6 +24,8 @@ def file_edits(base: GitRef, file: str) -> Iterator[Remark]:
         yield Remark(file, "it is new, and counts once it is merged")
     elif not os.path.lexists(file):
         yield Remark(file, "it is removed")
+    elif os.path.realpath(file) != os.path.abspath(file):  # it could lead to a secret, which the report would quote
+        yield Remark(file, "it lies behind a link, which the gate doesn't follow", fails=True)
     else:
         yield from (Remark(file, str(edit)) for edit in edits_between(_data(base, file), _data(Disk(), file)))
 
