@@ -18,7 +18,9 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, flushes=False):
+        """Only its process is ever killed, which loses nothing that wasn't flushed."""
+        self._settings = [] if flushes else ["-c", "fsync=off"]
         self.bin, self.port, self._data = conda("postgres", "postgresql=18", "pgvector"), free_port(), folder / "data"
         self._user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}  # never root
         self._running, self._numbers = ExitStack(), count()
@@ -30,6 +32,7 @@ class Postgres:
 
     def start(self):
         command = [self.bin / "postgres", "-D", self._data, "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        command += self._settings
         self.process = self._running.enter_context(serving(command, self.port, cwd="/", **QUIET, **self._user))
         while subprocess.run([self.bin / "pg_isready", "-qh", "127.0.0.1", "-p", str(self.port)]).returncode:
             assert self.process.poll() is None
