@@ -4,12 +4,12 @@ export BASE ?= main
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
-.PHONY: demo test lint test-real gate bench bench-injection bench-rules mutants schemas constraints
+.PHONY: demo test lint docs reference test-real gate bench bench-injection bench-rules mutants schemas constraints
 
 demo: .venv/has-package
 	$(BIN)/governed demo
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n 2
 
 lint: .venv/has-dev
@@ -17,6 +17,17 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A broken link or anchor fails it.
+PAGES := README.md CONTRIBUTING.md SECURITY.md THREAT_MODEL.md docs
+LINKED := action.yml deploy examples policies schemas governed/audit/bundle/verify_ledger.py
+docs: .venv/has-dev
+	rm -rf build/pages && mkdir -p build/pages
+	tar -cf - --exclude __pycache__ $(PAGES) $(LINKED) | tar -xf - -C build/pages
+	$(BIN)/mkdocs build
+
+reference: schemas .venv/has-dev
+	$(BIN)/python docs/reference/generate.py
 
 # Installs and starts real servers; see CONTRIBUTING.md.
 test-real: .venv/has-real

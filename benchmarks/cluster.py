@@ -106,7 +106,11 @@ async def compare(postgres, temporal):
 
 
 def main():
-    with running(Postgres, flushes=True) as postgres, running(Temporal) as temporal, tempfile.TemporaryDirectory() as folder:
+    with (
+        running(Postgres, flushes=True) as postgres,
+        running(Temporal) as temporal,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         os.chdir(folder)
         asyncio.run(compare(postgres, temporal))
 

@@ -1,6 +1,7 @@
 """Each page's `python` blocks run, in order, as one script. A block with a `title` is first written to that file."""
 
 import re
+import runpy
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.kit import ROOT, write
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.M | re.S)
 RUNNER = """
 import ast, asyncio, sys
@@ -34,3 +35,11 @@ def test_every_link_leads_to_a_file():
 def test_every_test_that_a_page_names_exists():
     named = {found for page in PAGES for found in re.findall(r"(tests/[\w/]+\.py)::(\w+)", page.read_text())}
     assert [(file, name) for file, name in named if f"def {name}(" not in (ROOT / file).read_text()] == []
+
+
+def test_the_reference_is_current_and_explains_every_policy_key_and_type_of_entry():
+    pages = runpy.run_path(str(ROOT / "docs/reference/generate.py"))["pages"]()
+    stale = [name for name, text in pages.items() if (ROOT / "docs/reference" / name).read_text() != text]
+    assert stale == [], "run `make reference`"
+    assert re.findall(r"^\| (\S+) .*\|  \|$", pages["policy-keys.md"], re.M) == []
+    assert re.findall(r"## (\S+)\n\n\|", pages["entries.md"]) == []

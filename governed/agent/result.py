@@ -27,6 +27,8 @@ class Stop(EndRun):
 
 @dataclass(frozen=True, slots=True)
 class Result(Generic[Out]):
+    """How a run ended, or that it has paused."""
+
     run_id: str
     status: Status
     output: Out | None = None  # when completed

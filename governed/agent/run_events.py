@@ -13,12 +13,16 @@ from governed.models.model import Reply
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """Something that happened in a run. Streams and listeners get these."""
+
     run_id: str
     manifest: str
 
 
 @dataclass(frozen=True, slots=True)
 class Started(Event):
+    """The run began, or went on."""
+
     agent: str
     input: Any
     thread: str | None
@@ -36,11 +40,15 @@ class StepStarted(Event):
 
 @dataclass(frozen=True, slots=True)
 class TextDelta(Event):
+    """A piece of the model's text."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class ReasoningDelta(Event):
+    """A piece of the model's reasoning."""
+
     text: str
 
 
@@ -53,6 +61,8 @@ class PartialOutput(Event):
 
 @dataclass(frozen=True, slots=True)
 class StepFinished(Event):
+    """The model has replied."""
+
     step: int
     reply: Reply  # with the step's `usage`
     seq: int  # of its entry in the ledger
@@ -60,17 +70,23 @@ class StepFinished(Event):
 
 @dataclass(frozen=True, slots=True)
 class ToolRequested(Event):
+    """A call was asked for. Nothing in it has been checked yet."""
+
     call_id: str
     call: ToolCall
 
 
 @dataclass(frozen=True, slots=True)
 class ToolDenied(Event):
+    """A call was denied, and didn't run."""
+
     outcome: Outcome
 
 
 @dataclass(frozen=True, slots=True)
 class ToolFinished(Event):
+    """A call that was allowed has its outcome."""
+
     outcome: Outcome
 
 
@@ -82,22 +98,32 @@ class Ended(Event):
 
 
 class Completed(Ended):
+    """The run gave its output."""
+
     __slots__ = ()
 
 
 class Terminated(Ended):
+    """A budget is spent, or an interceptor or guardrail said no."""
+
     __slots__ = ()
 
 
 class Paused(Ended):
+    """A call waits for a person."""
+
     __slots__ = ()
 
 
 class Failed(Ended):
+    """The model, the ledger, the state or your code raised."""
+
     __slots__ = ()
 
 
 class Cancelled(Ended):
+    """The run was cancelled."""
+
     __slots__ = ()
 
 

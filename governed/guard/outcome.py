@@ -18,6 +18,8 @@ Status = Literal["ok", "error", "substituted", "not_run", "unknown", "paused"]
 
 @dataclass(slots=True)
 class Outcome:
+    """What came of one call: the verdict, and the result if it ran."""
+
     call_id: str
     tool: str
     verdict: Verdict

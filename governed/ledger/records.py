@@ -26,26 +26,36 @@ class BaseRecord(Struct, frozen=True, omit_defaults=True, tag_field="type"):
 
 
 class LedgerCreated(BaseRecord, frozen=True, kw_only=True, tag="ledger.created"):
+    """The first entry."""
+
     version: int
     origin: str
 
 
 class LedgerKeyed(BaseRecord, frozen=True, kw_only=True, tag="ledger.keyed"):
+    """A key signs from here on."""
+
     key: str
     signed: int
 
 
 class LedgerAdopted(BaseRecord, frozen=True, kw_only=True, tag="ledger.adopted"):
+    """Entries of an unknown writer are signed from here on."""
+
     from_: int = field(name="from")
     to: int
 
 
 class LedgerRecovered(BaseRecord, frozen=True, kw_only=True, tag="ledger.recovered"):
+    """Half a line, left by a killed writer, was set aside."""
+
     bytes: int
     kept_in: str
 
 
 class LedgerPruned(BaseRecord, frozen=True, kw_only=True, tag="ledger.pruned"):
+    """Old segments were removed."""
+
     from_: int = field(name="from")
     to: int
     before: str
@@ -54,6 +64,8 @@ class LedgerPruned(BaseRecord, frozen=True, kw_only=True, tag="ledger.pruned"):
 
 
 class PayloadErased(BaseRecord, frozen=True, kw_only=True, tag="payload.erased"):
+    """Stored content was erased."""
+
     runs: Sequence[str]
     principal: str | None
     tenant: str | None = None
@@ -61,6 +73,8 @@ class PayloadErased(BaseRecord, frozen=True, kw_only=True, tag="payload.erased")
 
 
 class ManifestReviewed(BaseRecord, frozen=True, kw_only=True, tag="manifest.reviewed"):
+    """The reviews of a manifest, before its first run."""
+
     manifest: str
     reviewers: Sequence[str]
     notes: Sequence[str]  # their signed reviews, whole
@@ -68,6 +82,8 @@ class ManifestReviewed(BaseRecord, frozen=True, kw_only=True, tag="manifest.revi
 
 
 class HaltSet(BaseRecord, frozen=True, kw_only=True, tag="halt.set"):
+    """An operator stopped the calls that match."""
+
     halt: str
     matches: dict[str, str]  # by `agent`, `tool`, `principal`, `tenant` and `manifest`; empty for every call
     by: str
@@ -75,16 +91,22 @@ class HaltSet(BaseRecord, frozen=True, kw_only=True, tag="halt.set"):
 
 
 class HaltLifted(BaseRecord, frozen=True, kw_only=True, tag="halt.lifted"):
+    """A halt ended."""
+
     halt: str
     by: str
 
 
 class WorkerStarted(BaseRecord, frozen=True, kw_only=True, tag="worker.started"):
+    """A cluster's worker began."""
+
     worker: str
     serves: Sequence[str]
 
 
 class WorkerSeen(BaseRecord, frozen=True, kw_only=True, tag="worker.seen"):
+    """It saw another worker, whose ledger an auditor should ask for."""
+
     worker: str
     origin: str
 
@@ -143,14 +165,16 @@ class RunOpening(RunRecord, frozen=True, kw_only=True):
 
 
 class RunStarted(RunOpening, frozen=True, tag="run.started"):
-    pass
+    """A run began."""
 
 
 class RunResumed(RunOpening, frozen=True, tag="run.resumed"):
-    pass
+    """A run went on after a pause or a crash."""
 
 
 class RunIntercepted(RunRecord, frozen=True, kw_only=True, tag="run.intercepted"):
+    """An interceptor or guardrail acted on a skill, a turn, the input or the output."""
+
     skill: str
     point: str
     interceptor: str
@@ -159,6 +183,8 @@ class RunIntercepted(RunRecord, frozen=True, kw_only=True, tag="run.intercepted"
 
 
 class RunPlanned(RunRecord, frozen=True, kw_only=True, tag="run.planned"):
+    """A planner made a plan, or found none."""
+
     skill: str
     actions: Sequence[str]
     failure: str
@@ -166,22 +192,30 @@ class RunPlanned(RunRecord, frozen=True, kw_only=True, tag="run.planned"):
 
 
 class RunHandoff(RunRecord, frozen=True, kw_only=True, tag="run.handoff"):
+    """One agent handed the run to another."""
+
     from_: str = field(name="from")
     to: str
     input: str  # the name of its class
 
 
 class RunAbout(RunRecord, frozen=True, kw_only=True, tag="run.about"):
+    """Whom a run is about, for erasure."""
+
     subjects: Sequence[str]  # keyed digests
 
 
 class RunFinished(RunRecord, frozen=True, kw_only=True, tag="run.finished"):
+    """A run ended or paused."""
+
     status: str
     usage: dict[str, int]
     error: str | None = None  # the name of its class, here and below: its text may hold anything
 
 
 class ModelCalled(RunRecord, frozen=True, kw_only=True, tag="model.called"):
+    """One request to a model, whether or not it was answered."""
+
     endpoint: str
     model: str
     usage: dict[str, int]
@@ -193,6 +227,8 @@ class ModelCalled(RunRecord, frozen=True, kw_only=True, tag="model.called"):
 
 
 class ToolDecided(RunRecord, frozen=True, kw_only=True, tag="tool.decided"):
+    """The guard's verdict on a call, written before the tool starts."""
+
     call: str
     skill: str
     tool: str
@@ -234,6 +270,8 @@ class ApprovalRecord(RunRecord, frozen=True, kw_only=True):
 
 
 class ApprovalAsked(ApprovalRecord, frozen=True, kw_only=True, tag="approval.asked"):
+    """A call began to wait for people."""
+
     tool: str
     arguments_digest: str
     requester: str | None
@@ -244,6 +282,8 @@ class ApprovalAsked(ApprovalRecord, frozen=True, kw_only=True, tag="approval.ask
 
 
 class ApprovalDecided(ApprovalRecord, frozen=True, kw_only=True, tag="approval.decided"):
+    """Someone answered."""
+
     arguments_digest: str
     decision: str
     approver: str
@@ -256,6 +296,8 @@ class ApprovalDecided(ApprovalRecord, frozen=True, kw_only=True, tag="approval.d
 
 
 class ApprovalMoved(ApprovalRecord, frozen=True, kw_only=True, tag="approval.moved"):
+    """An approval changed its state, as by expiring or being used."""
+
     state: str
     by: str | None = None
     cause: str | None = None
@@ -264,6 +306,8 @@ class ApprovalMoved(ApprovalRecord, frozen=True, kw_only=True, tag="approval.mov
 
 
 class ToolEnded(RunRecord, frozen=True, kw_only=True, tag="tool.finished"):
+    """What came of a call."""
+
     call: str
     status: str
     labels: Sequence[str] | None = None
@@ -273,7 +317,7 @@ class ToolEnded(RunRecord, frozen=True, kw_only=True, tag="tool.finished"):
 
 
 class LookupDecided(RunRecord, frozen=True, kw_only=True, tag="lookup.decided"):
-    """Under the call that needs it."""
+    """The verdict on a lookup, under the call that needs it."""
 
     call: str
     number: int
@@ -287,6 +331,8 @@ class LookupDecided(RunRecord, frozen=True, kw_only=True, tag="lookup.decided"):
 
 
 class LookupFinished(RunRecord, frozen=True, kw_only=True, tag="lookup.finished"):
+    """What came of a lookup."""
+
     call: str
     number: int
     status: str
@@ -305,6 +351,8 @@ class LimitReleased(BaseRecord, frozen=True, kw_only=True, tag="limit.released")
 
 
 class ToolLate(RunRecord, frozen=True, kw_only=True, tag="tool.late"):
+    """A call that stood as `unknown` ended after all."""
+
     call: str
     status: str
 

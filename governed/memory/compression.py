@@ -21,6 +21,8 @@ _SUMMARISE = (
 
 
 class Compression(Protocol):
+    """Shortens the turns that a summarising memory no longer shows whole."""
+
     async def __call__(self, messages: Sequence[Message], condense: Condense) -> str:
         """`condense(instructions, messages)` asks the model once, and returns its text."""
 

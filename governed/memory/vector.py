@@ -22,6 +22,8 @@ _DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors, for a vector memory."""
+
     @property
     def name(self) -> str:
         """For the manifest. Vectors from embedders of different names are never compared."""

@@ -60,6 +60,8 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's answer to one request."""
+
     message: Message
     usage: Usage = field(default_factory=Usage)
     endpoint: str = ""  # which of the model's endpoints answered, and under which model name

@@ -43,6 +43,8 @@ _WHY = {
 
 @dataclass(frozen=True)
 class Stuck(Generic[S]):
+    """Why a planner found no plan."""
+
     reason: Literal["dead_end", "cycle", "budget"]
     state: S
     done: tuple[str, ...]  # the actions so far

@@ -12,10 +12,12 @@ from governed.runtime.runtime import In, Out, RunOptions, Runtime
 
 
 async def run(agent: Agent[In, Out], input: In, **options: Unpack[RunOptions]) -> Result[Out]:
+    """Run an agent in the default runtime, whose ledger and state are under `.governed/`."""
     return await default_runtime().run(agent, input, **options)
 
 
 def run_sync(agent: Agent[In, Out], input: In, **options: Unpack[RunOptions]) -> Result[Out]:
+    """As `run`, from code that isn't async."""
     return default_runtime().run_sync(agent, input, **options)
 
 

@@ -66,6 +66,8 @@ class Host(Protocol):
 
 @dataclass(slots=True)
 class Context(Generic[Deps]):
+    """What a tool, a skill's function or an interceptor is told of its run. The model never sees it."""
+
     agent: str
     run_id: str
     workspace: Path

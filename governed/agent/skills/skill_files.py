@@ -25,12 +25,16 @@ _TOOL = re.compile(r"[^\s,(]+(?:\([^)]*\)?)?")
 
 @dataclass(frozen=True, slots=True)
 class SkillDocument:
+    """One skill of a library, as its loader gives it."""
+
     instructions: str
     allowed_tools: Sequence[str] | None = None  # None doesn't narrow
     resources: Mapping[str, Callable[[], str]] = field(default_factory=dict)  # what reads each one's text, by name
 
 
 class SkillLoader(Protocol):
+    """Serves a library's skills from somewhere other than a folder."""
+
     def metadata(self) -> Mapping[str, str]:
         """The description of each skill that it has, by name."""
 

@@ -33,6 +33,7 @@ def otlp(
 
 
 def langfuse(*, base_url: str | None = None, content: bool = False) -> Telemetry:
+    """Telemetry for Langfuse."""
     base_url = base_url or _address("LANGFUSE_BASE_URL", "LANGFUSE_HOST") or "https://cloud.langfuse.com"
     login = _basic(_key("LANGFUSE_PUBLIC_KEY"), _key("LANGFUSE_SECRET_KEY"))
     headers = {"Authorization": login, "x-langfuse-ingestion-version": "4"}
@@ -40,6 +41,7 @@ def langfuse(*, base_url: str | None = None, content: bool = False) -> Telemetry
 
 
 def langsmith(project: str, *, base_url: str | None = None, content: bool = False) -> Telemetry:
+    """Telemetry for LangSmith."""
     base_url = base_url or _address("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT") or "https://api.smith.langchain.com"
     headers = {"x-api-key": _key("LANGSMITH_API_KEY"), "Langsmith-Project": project}
     return otlp(f"{base_url.rstrip('/')}/otel/v1/traces", headers, content=content)
@@ -53,6 +55,7 @@ def weave(project: str, *, base_url: str | None = None, content: bool = False) -
 
 
 def datadog(service: str, *, base_url: str | None = None, content: bool = False) -> Telemetry:
+    """Telemetry for Datadog's LLM Observability."""
     base_url = base_url or f"https://otlp.{_datadog_site()}"
     headers = {"dd-api-key": _key("DD_API_KEY"), "dd-otlp-source": "llmobs"}
     return otlp(f"{base_url.rstrip('/')}/v1/traces", headers, service=service, content=content)

@@ -30,6 +30,8 @@ class Witness:
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One way in which two manifests differ."""
+
     effect: Effect
     where: str
     summary: str

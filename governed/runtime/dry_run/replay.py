@@ -35,6 +35,8 @@ from governed.tools.context import Host
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One place at which a replay differs from the run."""
+
     where: str  # the id of a call, or of a run
     subject: str  # the tool, or else the agent
     before: str
