@@ -1,7 +1,7 @@
-"""The tutorial and the guides, as a reader follows them: each file is written, and each command prints what the page shows.
+"""The tutorial and the guides, as a reader follows them: each command prints what the page shows.
 
-In what a page shows, `…` is any text. Ids, hashes, keys and times differ from one reader to the next, so each stands for any
-of its kind; and a run's id that a later command repeats is replaced by the one that was printed.
+There, `…` is any text. Ids, hashes, keys and times differ from one reader to the next, so each stands for any of its
+kind. A run's id that a later command repeats is replaced by the one that was printed.
 """
 
 import os
@@ -45,7 +45,7 @@ def test_each_command_prints_what_the_page_shows(page, work):
             if command.startswith("cd "):
                 os.chdir(command.removeprefix("cd "))
                 continue
-            command = re.sub(ID, lambda found: ids[found[0]], command)
+            command = re.sub(ID, lambda found, ids=ids: ids[found[0]], command)
             printed = subprocess.run(command, shell=True, text=True, **options).stdout
             assert fits(shown, printed), f"$ {command}\n{printed}"
             ids |= zip(re.findall(ID, shown), re.findall(ID, printed), strict=False)

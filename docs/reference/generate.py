@@ -217,8 +217,8 @@ def entries():
         ]
         sections += [f"## `{type_of(record)}`", own_words(record), table(["Field", "Holds", "Always there"], rows)]
     introduction = (
-        "Each entry also has `seq`, `prev`, `time`, `type` and `hash`. [The ledger's format](../ledger-format.md#entries) says\n"
-        "what the fields mean."
+        "Each entry also has `seq`, `prev`, `time`, `type` and `hash`. "
+        "[The ledger's format](../ledger-format.md#entries)\nsays what the fields mean."
     )
     return page("Every type of entry", introduction, sections)
 
