@@ -20,11 +20,12 @@ lint: .venv/has-dev
 
 # The manual as a site, in build/site. A broken link or anchor fails it.
 PAGES := README.md CONTRIBUTING.md SECURITY.md THREAT_MODEL.md docs
-LINKED := action.yml deploy examples policies schemas governed/audit/bundle/verify_ledger.py
+LINKED := action.yml deploy examples policies schemas governed/audit/bundle/verify_ledger.py \
+	governed/models/providers/traits.py
 docs: .venv/has-dev
 	rm -rf build/pages && mkdir -p build/pages
-	tar -cf - --exclude __pycache__ $(PAGES) $(LINKED) | tar -xf - -C build/pages
-	$(BIN)/mkdocs build
+	tar -cf - --exclude __pycache__ --exclude notes --exclude customers --exclude generate.py $(PAGES) $(LINKED) | tar -xf - -C build/pages
+	$(BIN)/zensical build --clean --strict
 
 reference: schemas .venv/has-dev
 	$(BIN)/python docs/reference/generate.py

@@ -5,9 +5,6 @@ site_dir: build/site
 use_directory_urls: false
 strict: true
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
-exclude_docs: |
-  /examples/**/*.md
-  /docs/reference/generate.py
 
 theme:
   name: material

@@ -57,17 +57,21 @@ NUMBER = {"type": ["number", "string"]}
 COUNT = {"type": "integer", "minimum": 0}
 BOOLEAN = {"type": "boolean"}
 CODE = told("module:attribute", {"type": "string", "pattern": ":"})
-HEAD = {"version": {"const": 1}, "$schema": {"type": "string"}}
+KEY = told("A verifier key, as `governed keygen` prints it.", {"type": "string"})
+HEAD = {"version": told("The version of the format.", {"const": 1}), "$schema": {"type": "string"}}
 
 APPROVERS = told(
     "Whom this rule asks.",
-    record(by=told("In place of approvals.by.", named(TEXTS)), count={"type": "integer", "minimum": 1}),
+    record(
+        by=told("In place of approvals.by.", named(TEXTS)),
+        count=told("How many people. The default is one.", {"type": "integer", "minimum": 1}),
+    ),
 )
 CONSTRAINT = record(
-    min=NUMBER,
-    max=NUMBER,
+    min=told("The least that the value may be.", NUMBER),
+    max=told("The most that the value may be.", NUMBER),
     max_total=told("The most that the values may add up to over a run.", NUMBER),
-    one_of=many(either(TEXT, {"type": "null"})),
+    one_of=told("The only values allowed.", many(either(TEXT, {"type": "null"}))),
     like=told("`*` never matches whitespace or any of ,;@<>", TEXTS),
     equals_principal=told("An attribute of the principal.", TEXT),
     otherwise=told("The verdict when a test fails. The default is deny.", choice("deny", "ask")),
@@ -78,7 +82,11 @@ CONSTRAINT = record(
     },
 )
 CONDITION = told("In CEL: see docs/business-rules.md.", TEXT)
-OTHERWISE = {"say": TEXT, "otherwise": choice("deny", "ask"), "approvers": APPROVERS}
+OTHERWISE = {
+    "say": told("What the model and the approver are told if it fails.", TEXT),
+    "otherwise": CONSTRAINT["properties"]["otherwise"],
+    "approvers": APPROVERS,
+}
 LOOKUP = record(
     ["tool"],
     tool=told("An idempotent tool: its name, or module:attribute.", TEXT),
@@ -87,35 +95,40 @@ LOOKUP = record(
 )
 LIMIT = record(
     ["tools"],
-    tools=TEXTS,
+    tools=told("Whose calls count, together.", TEXTS),
     per=told("Each set of values has a count of its own.", many(CONDITION)),
     within=told("A sliding window, such as 24h.", {"type": "string", "pattern": "^[0-9]+ ?[smhd]$"}),
-    max_calls=COUNT,
-    sum=CONDITION,
-    max=NUMBER,
+    max_calls=told("The most calls.", COUNT),
+    sum=told("The amount to add up, such as args.amount.", TEXT),
+    max=told("The most that `sum` may come to.", NUMBER),
     **OTHERWISE,
 )
+PRINCIPAL = told("The attributes of whoever the run is for.", named({}))
+LABELS = told("The labels that the run has.", TEXTS)
 GIVEN = record(
-    now=TEXT,
+    now=told("The time of the decision.", TEXT),
     lookups=told('Results, under order("A-1"), or order for any arguments.', named({})),
-    failing=TEXTS,
-    earlier=named(many(record(args={}, result={}))),
+    failing=told("Lookups that fail.", TEXTS),
+    earlier=told(
+        "Earlier calls, by tool.",
+        named(many(record(args=told("Its arguments.", {}), result=told("What it returned.", {})))),
+    ),
     limits=told("How much of each is used.", named(either(NUMBER, {"type": "array"}))),
-    principal=named({}),
-    labels=TEXTS,
-    calls=COUNT,
-    totals=named(NUMBER),
-    **{"from": named(TEXTS)},
+    principal=PRINCIPAL,
+    labels=LABELS,
+    calls=told("How often the run has called this tool.", COUNT),
+    totals=told("What each argument has added up to in the run.", named(NUMBER)),
+    **{"from": told("What the `user` has typed, and what tools have returned.", named(TEXTS))},
 )
 TOOL_RULE = record(
     let=told("Names for this rule's conditions.", named(CONDITION)),
     lock=told("Calls that share a name and value run one at a time.", named(CONDITION)),
     require=told("All must hold.", many(either(CONDITION, record(["that"], that=CONDITION, **OTHERWISE)))),
-    deny=BOOLEAN,
-    approval=choice("required"),
+    deny=told("Deny every call.", BOOLEAN),
+    approval=told("Every call waits for a person.", choice("required")),
     approvers=APPROVERS,
     confirm=told("The requester must say yes to the exact call.", BOOLEAN),
-    max_calls=COUNT,
+    max_calls=told("The most calls of each such tool in one run, with its children.", COUNT),
     arguments=told("Nested fields are dotted.", named(many(ref("constraint")))),
     record=told("Arguments that the ledger keeps in clear.", TEXTS),
     subjects=told("Whom a call is about, such as args.customer, for erasure.", TEXTS),
@@ -123,34 +136,53 @@ TOOL_RULE = record(
 FLOW = record(
     ["after", "then"],
     after=told("A label.", TEXTS),
-    effects=many(choice(*EFFECTS)),
-    tools=TEXTS,
-    then=choice("deny", "ask"),
+    effects=told("It holds for calls with one of these effects.", many(choice(*EFFECTS))),
+    tools=told("It holds for calls of these tools.", TEXTS),
+    then=told("Their verdict.", choice("deny", "ask")),
     approvers=APPROVERS,
 )
 EXAMPLE = record(
     ["tool", "expect"],
-    tool=TEXT,
-    expect=choice("allow", "ask", "deny"),
-    arguments=named({}),
-    skill=TEXT,
-    principal=named({}),
-    labels=TEXTS,
+    tool=told("The tool that is called.", TEXT),
+    expect=told("The verdict that the call must get.", choice("allow", "ask", "deny")),
+    arguments=told("The call's arguments.", named({})),
+    skill=told("The skill that makes the call.", TEXT),
+    principal=PRINCIPAL,
+    labels=LABELS,
     input=told("What the user typed.", TEXT),
-    given=GIVEN,
+    given=told("What to suppose. No lookup is run.", GIVEN),
 )
 SECTIONS = {
-    "filesystem": told("Path patterns. Denies beat grants.", record(read=TEXTS, write=TEXTS, deny=TEXTS)),
-    "network": told("[METHOD ]scheme://host[:port][/path pattern], or a bare host.", record(allow=TEXTS, deny=TEXTS)),
+    "filesystem": told(
+        "Path patterns. Denies beat grants.",
+        record(
+            read=told("What may be read.", TEXTS),
+            write=told("What may be written. That doesn't allow reading.", TEXTS),
+            deny=told("What may be neither, whatever is granted.", TEXTS),
+        ),
+    ),
+    "network": told(
+        "[METHOD ]scheme://host[:port][/path pattern], or a bare host.",
+        record(allow=told("What may be reached.", TEXTS), deny=told("What may not, whatever is allowed.", TEXTS)),
+    ),
     "environment": told("The only variables that a child process inherits.", TEXTS),
     "commands": told("Argument vectors: * is one argument, and ** the rest.", TEXTS),
     "tools": told("Only restricts: skills are what grant tools.", named(TOOL_RULE)),
-    "approvals": record(
-        by=told("Attributes that an approver must have.", named(TEXTS)),
-        expires=told("Such as 15m, 72h or 7d.", {"type": "string", "pattern": "^[0-9]+ ?[smhd]$"}),
-        keys=many(either(TEXT, record(["key"], key=TEXT, attributes=named(TEXTS)))),
+    "approvals": told(
+        "The terms for each rule that asks and names nobody.",
+        record(
+            by=told("Attributes that an approver must have.", named(TEXTS)),
+            expires=told("Such as 15m, 72h or 7d.", {"type": "string", "pattern": "^[0-9]+ ?[smhd]$"}),
+            keys=told(
+                "Keys that may sign an answer.",
+                many(either(KEY, record(["key"], key=KEY, attributes=told("Those of its holder.", named(TEXTS))))),
+            ),
+        ),
     ),
-    "labels": told("What puts each label on a run.", named(record(paths=TEXTS, tools=TEXTS))),
+    "labels": told(
+        "What puts each label on a run.",
+        named(record(paths=told("Reading one of these.", TEXTS), tools=told("Calling one of these.", TEXTS))),
+    ),
     "flows": told("What a run may no longer do once it has a label.", many(ref("flow"))),
     "lookups": told("Tools that the guard may call for itself. Each is a function in conditions.", named(LOOKUP)),
     "limits": told("Counted across runs, threads, processes and replicas.", named(LIMIT)),
@@ -163,17 +195,32 @@ POLICY_PARTS = {**RULE_PARTS, "example": EXAMPLE}
 CEILING = {
     **POLICY,
     "models": told("The only model endpoints allowed.", TEXTS),
-    "mcp": told("The only MCP servers allowed.", many(record(command=TEXTS, url=TEXT))),
+    "mcp": told(
+        "The only MCP servers allowed.",
+        many(record(command=told("A local server's.", TEXTS), url=told("A remote server's.", TEXT))),
+    ),
     "a2a": told("The only remote agents allowed.", TEXTS),
 }
-KEY = told("A verifier key, as `governed keygen` prints it.", {"type": "string"})
 DAY = told("A date in UTC, such as 2027-03-31. That day counts.", {"type": "string"})
-REVIEWER = record(key=KEY, github=told("A login.", TEXT), until=DAY, emails=TEXTS, **{"from": DAY})
+REVIEWER = record(
+    key=KEY,
+    github=told("A login.", TEXT),
+    until=DAY,
+    emails=told("A commit by one of these makes the change their own.", TEXTS),
+    **{"from": DAY},
+)
 UNASKED = record(**{key: LIMIT["properties"][key] for key in ("per", "within", "max_calls", "sum", "max")})
+BOUND = {"agents": told("Those that it binds. The default is all.", TEXTS)}
+OF_TOOLS = {**BOUND, "tools": told("Whose calls it is about.", TEXTS)}
 CLAIM = either(
-    record(["tools", "always"], agents=TEXTS, tools=TEXTS, always=CONDITION),
-    record(["tools", "unasked"], agents=TEXTS, tools=TEXTS, unasked=UNASKED),
-    record(["after", "never"], agents=TEXTS, after=TEXT, never=many(choice(*EFFECTS))),
+    record(["tools", "always"], **OF_TOOLS, always=told("A condition that is true of each call that runs.", TEXT)),
+    record(["tools", "unasked"], **OF_TOOLS, unasked=told("The most that runs with no approver.", UNASKED)),
+    record(
+        ["after", "never"],
+        **BOUND,
+        after=told("A label.", TEXT),
+        never=told("The effects that no call has after it.", many(choice(*EFFECTS))),
+    ),
 )
 TRUST = {
     **HEAD,

@@ -87,6 +87,10 @@ def gate(
     pairs = [replace(pair, stale=pair.file in _stale(committed, compiled)) for pair in pairs]
     report = with_impact(footing.report(pairs, gone, sees_all=True), pairs, ledgers, examples)
     report = replace(report, remarks=[*remarks, *report.remarks])
+    if write and base is None:  # each would read as unchanged, since it was compared with itself
+        current_now = Remark("manifests", "each is current; `governed gate --base REF` shows what has changed")
+        failed = [ruling for ruling in report.rulings if not ruling.passed]
+        report = replace(report, rulings=failed, remarks=[*report.remarks, current_now])
     if job:
         report = job.published(report, footing, sign_into)
     if sarif:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from governed.formats.text import inert
 from governed.review.claims.answers import ClaimAnswer
-from governed.review.diff.changes import place_of
+from governed.review.diff.changes import Change, place_of
 from governed.review.gate.gate_report import GateReport
 from governed.review.gate.ruling import Ruling
 from governed.review.render.wording import advice_on, approve_command, impact_lines, refutation_lines, rows_of
@@ -30,10 +32,24 @@ def change_lines(ruling: Ruling) -> Iterator[str]:
     for effect, change in rows_of(ruling):
         place = place_of(change)
         yield f"  {effect:8} {change.where}{f' ({place})' if place else ''}"
-        yield f"           {change.summary}"
+        yield from (f"           {line}" for line in _summary_lines(change))
     yield from _section("Edits", map(str, ruling.edits))
     yield from _section("Worst case", map(str, ruling.worst_case))
     yield from _section("Impact", impact_lines(ruling.impact) if ruling.impact else ())
+
+
+def _summary_lines(change: Change) -> Iterator[str]:
+    """What lookups found would bury the call, so there each thing that is supposed gets a line."""
+    if (witness := change.witness) is None or "lookups" not in witness.given:
+        yield change.summary
+        return
+    summary, _, cause = change.summary.replace(str(witness), str(replace(witness, given={}))).rpartition(", since ")
+    yield summary or cause
+    found = {f"{call} finds": result for call, result in witness.given["lookups"].items()}
+    others = {f"{name} is": value for name, value in witness.given.items() if name != "lookups"}
+    yield from (f"  when {what} {json.dumps(value, ensure_ascii=False)}" for what, value in (others | found).items())
+    if summary:
+        yield f"  since {cause}"
 
 
 def claim_lines(answer: ClaimAnswer) -> Iterator[str]:
