@@ -14,7 +14,6 @@ from tests.kit import ROOT, cli, entries
 SCRIPTS = sorted(ROOT.glob("examples/*.py"))
 AGENTS = {script.stem: f"{script}:agent" for script in SCRIPTS}
 AGENTS |= {file.parent.name: str(file) for file in ROOT.glob("examples/*/agent.yaml")}
-AGENTS["desk"] = str(ROOT / "examples/witnessed/desk.yaml")
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
