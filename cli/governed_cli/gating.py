@@ -31,7 +31,9 @@ reviews_option = click.option("--reviews", metavar="DIR", default=FOLDER, show_d
 
 def gate_options(command: Command) -> Command:
     for option in (
-        click.option("--format", "form", type=click.Choice(list(reports.FORMATS)), default="text"),
+        click.option(
+            "--format", "form", type=click.Choice(list(reports.FORMATS)), default="text", help="Default: text."
+        ),
         reviews_option,
         click.option("--trust", metavar="FILE", help="Who may approve a widening; the ceiling; the claims."),
         click.option("--base", metavar="GITREF", help="Read the old manifests and the trust file from this ref."),

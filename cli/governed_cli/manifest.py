@@ -54,7 +54,7 @@ def generate(agent: str, profile: str | None, output: str, form: str | None) -> 
 
 @manifest.command()
 @click.argument("file")
-@click.option("--format", "form", type=click.Choice(list(inspection.FORMATS)), default="text")
+@click.option("--format", "form", type=click.Choice(list(inspection.FORMATS)), default="text", help="Default: text.")
 def inspect(file: str, form: str) -> None:
     """Show who can do what, how it is enforced, and the risks."""
     say(inspection.FORMATS[form](Manifest.load(file)))

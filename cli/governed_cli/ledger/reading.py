@@ -31,10 +31,10 @@ def filter_options(command: Command) -> Command:
         click.option("--payload-key", metavar="FILE", help="Decrypt the arguments and results that were kept."),
         click.option("--argument", "arguments", metavar="NAME=VALUE", multiple=True, help="In clear; * is any text."),
         click.option("--label", metavar="NAME", help="One that the run had, or took on."),
-        click.option("--verdict", type=click.Choice(list(COLOURS))),
+        click.option("--verdict", type=click.Choice(list(COLOURS)), help="Decisions with this verdict."),
         click.option("--tool", metavar="NAME", help="* is any text."),
-        click.option("--principal", metavar="ID"),
-        click.option("--tenant", metavar="NAME"),
+        click.option("--principal", metavar="ID", help="The runs for this person."),
+        click.option("--tenant", metavar="NAME", help="The runs of this tenant."),
         click.option("--run", metavar="ID", help="With its children."),
     ):
         command = option(command)
