@@ -88,7 +88,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     if nearest := get_close_matches(word[:100].lower(), choices, n=1):
         return f"Did you mean `{nearest[0]}`?"
-    return f"Choose from: {', '.join(choices[:20])}." if choices else "There is none to choose from."
+    more = f", or {len(choices) - 50} more" if len(choices) > 50 else ""
+    return f"Choose from: {', '.join(choices[:50])}{more}." if choices else "There is none to choose from."
 
 
 def missing_extra(extra: str, feature: str) -> InputError:

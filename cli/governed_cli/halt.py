@@ -85,7 +85,8 @@ def halt(reason: str | None, only_list: bool, by: str, as_json: bool, **options:
     else:
         say(inert(f"Halted {made.scope}. To lift it: governed unhalt {made.id}"))
     if is_new:
-        note(f"It is recorded in a new ledger, {ledger}. Keep that with the others, for audits and for `catch-up`.")
+        note(f"It is recorded in a new ledger, {ledger}, which an audit and `catch-up` will need too.")
+        note("To record in a server's ledger, give its --ledger and --key.")
     if doubt := _doubt_about(made, ledger):
         note(inert(f"It may stop nothing: {doubt}"), fg="yellow")
         sys.exit(INCOMPLETE)

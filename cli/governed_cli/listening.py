@@ -116,6 +116,7 @@ class Listening:
         else:
             made = [] if self._oidc else trial_principals(agent)
             tokens = {secrets.token_hex(24): principal for principal in made}
+        engine.recorder.check()  # a wrong key is told now, and not by each run
         app = create(Access(tokens=tokens, oidc=self._oidc, **self._limits))
         server = server_for(app, tls, lambda: engine.drain(self._drain, suspend=True))
         listener, url = self._listen()

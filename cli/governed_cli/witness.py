@@ -43,7 +43,7 @@ def serve(folder: str, key: str, enrol: tuple[str, ...], host: str, port: int) -
     enrolled = [VerifierKey.load(file) for file in files]
     with closing(Cosigner(Path(folder), SigningKey.load(key), enrolled)) as cosigner:
         listener, url = listen(host, port)
-        note(f"Verifier key: {cosigner.key}")
+        note(f"Its key as C2SP spells it for cosignatures, which serves as {key}.pub does: {cosigner.key}")
         note(f"Witnessing for {', '.join(each.name for each in enrolled)} at {url}")
         with suppress(KeyboardInterrupt):
             asyncio.run(server_for(witness_app(cosigner)).serve([listener]))

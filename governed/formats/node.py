@@ -21,6 +21,8 @@ from governed.formats.text import inert, quoted
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
+_AFTER_A_COMMA = "Inside {…} a comma ends a value. Put text in quotes, and write numbers without one."
+
 
 @dataclass(frozen=True, slots=True)
 class Place:
@@ -74,7 +76,9 @@ class DocumentNode:
         if keys is not None:
             for key, node in entries.items():
                 if key not in keys:
-                    raise (node.key_place or self.place).error(f"unknown key `{inert(key)}`", suggest(key, keys))
+                    is_cut_off = node.value is None and (" " in key or key.isdigit())
+                    advice = _AFTER_A_COMMA if is_cut_off else suggest(key, keys)
+                    raise (node.key_place or self.place).error(f"unknown key `{inert(key)}`", advice)
         for key in required:
             if key not in entries:
                 self.fail(f"`{key}` is missing")

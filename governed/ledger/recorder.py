@@ -176,6 +176,14 @@ class Recorder:
             self._writer = self._open()
         self.close()
 
+    def end_segment(self) -> None:
+        with closing(self), self._mutex:
+            try:
+                self._writer = self._writer or self._open()
+                self._writer.end_segment()
+            except OSError as error:
+                raise self._unwritable(error) from error
+
     def keep_payload(self, run: str, principal: str | None, payload: Mapping[str, Any]) -> str:
         assert self._payloads
         try:

@@ -46,6 +46,7 @@ def prune(recorder: Recorder, before: str, archive: Path | None) -> range:
         recorder.seal()  # which refuses a key that isn't this ledger's
         start, old = LedgerStart.of(folder), _ending_before(folder, before)
         if not old:
+            recorder.end_segment()  # or a quiet ledger would never have one to remove
             return range(0)
         starts = _starts_after(start, old)
         removed = range(start.tree.size, starts[-1].tree.size)

@@ -57,6 +57,16 @@ class Writer:
         finally:
             self._lock.release()
 
+    def end_segment(self) -> None:
+        """The next entry goes into a new file."""
+        begun = self._lock.acquire()
+        try:
+            self._follow(begun)
+            if self._size:
+                self._begin_segment()
+        finally:
+            self._lock.release()
+
     def catch_up(self, signed: int) -> None:
         """Find the end of the chain, or begin one. A checkpoint that the caller has checked covers `signed` entries."""
         self._signed = signed

@@ -42,6 +42,11 @@ def _read_own_by(node: DocumentNode) -> Attributes:
         if not values.texts():
             values.fail(f"{quoted(name, 80)} lists no value, so nobody could approve")
         for value in values.texts():
+            if value.startswith("principal."):
+                values.fail(
+                    f"{quoted(value, 80)} would be taken as it stands",
+                    f'For the requester\'s own, write "${{{value}}}".',
+                )
             if "${" in value and not REQUESTERS_ATTRIBUTE.fullmatch(value):
                 advice = 'The requester\'s attribute is a whole value, such as "${principal.region}".'
                 values.fail(f"{quoted(value, 80)} can't be used", advice)

@@ -140,3 +140,11 @@ def test_a_torn_payload_does_not_hide_the_others():
 def test_a_ledger_with_a_setting_that_cannot_work_is_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Ledger(LEDGER, **options)
+
+
+def test_a_quiet_ledger_can_be_pruned_the_second_time_while_its_writer_goes_on():
+    with Ledger(LEDGER, key=make_key()) as writing:
+        append(writing, "note", {})
+        assert not prune() and verify(LEDGER, keys=PUBLIC).ok
+        append(writing, "note", {})
+    assert prune() and verify(LEDGER, keys=PUBLIC).ok and verify("archive", keys=PUBLIC).ok

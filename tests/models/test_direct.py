@@ -24,6 +24,9 @@ REPLIES = {
     "no content": b"HTTP/1.1 204 No Content\r\n\r\n",
     "no phrase": b"HTTP/1.1 503 \r\nRetry-After: 2\r\nContent-Length: 0\r\n\r\n",
     "compressed": OK + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b" % (len(ZIPPED), ZIPPED),
+    "bare line feeds": HELLO.replace(b"\r", b""),
+    "chunks and a length": CHUNKED.replace(OK, OK + b"Content-Length: 9\r\n") + b"0\r\n\r\n",
+    "a Latin-1 header": HELLO.replace(OK, OK + b"Server: caf\xe9\r\n"),
     "a second reply": HELLO + HELLO,
     "cut short": HELLO[:-1],
     "no last chunk": CHUNKED,
@@ -62,7 +65,7 @@ async def ask(transport, url, seconds=10, **headers):
         response = await transport.handle_async_request(request)
         return response.status_code, dict(response.headers), await response.aread()
     except httpx.TransportError as error:
-        return type(error)
+        return next(kind for kind in type(error).__mro__ if kind.__module__.startswith("httpx"))
 
 
 def ours(idle_seconds=30):

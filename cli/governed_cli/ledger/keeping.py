@@ -34,6 +34,7 @@ def seal(folder: str, key: str | None, other_keys: tuple[str, ...]) -> None:
         raise InputError("sealing needs a key", "Pass --key FILE. `governed keygen FILE` makes one.")
     ledger = open_ledger(folder, key=key, other_keys=other_keys, on_checkpoint=lambda text: say(text, nl=False))
     recorder_of(ledger).seal()
+    note(f"Signed with {key}{', which signs this ledger from now on' if other_keys else ''}.")
 
 
 @click.command()
@@ -55,7 +56,7 @@ def prune(folder: str, before: str, archive: str | None, discard: bool, key: str
         done = f"Moved to {archive}" if archive else "Removed"
         say(f"{done}: {counted(len(removed), 'entry', 'entries')}, seq {removed[0]} to {removed[-1]}.")
     else:
-        say("No whole segment is that old.")
+        say("No whole segment is that old. The current one ends here, so that a later pruning can take it.")
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NoReturn
 
 from governed.errors import BuildError, suggest
@@ -17,7 +17,7 @@ from governed.policy.shape import Names, shape_of
 Specs = list[tuple[str, Mapping[str, Any]]]
 
 
-def check_rules(manifest: Manifest) -> None:
+def check_rules(manifest: Manifest, functions: Mapping[str, Callable[..., Any] | None]) -> None:
     """A layer also holds for the agent's children, so it may name their tools and labels."""
     tools = [item for each in walk(manifest) for item in rulebook_of(each).data["tools"].items()]
     labels = {name for each in walk(manifest) for layer in rulebook_of(each).all_layers() for name in layer.data.labels}
@@ -36,7 +36,7 @@ def check_rules(manifest: Manifest) -> None:
         if layer.has_business_rules:
             from governed.agent.compile.condition_checks import check_conditions
 
-            check_conditions(layer, tools, labels)
+            check_conditions(layer, tools, labels, functions)
         if layer.data.approvals.keys is not None and layer.name != "policy[0]":
             _fail(layer, "approvals.keys", "only the granting policy may list keys", "A narrowing layer can't add one.")
 

@@ -38,7 +38,7 @@ def compile_agent(agent: AgentDefinition) -> CompiledAgent:
     for skill in agent.routes.values():
         skill.strategy.check(skill, agent)
     manifest = _ManifestWriter(agent).manifest()
-    check_rules(manifest)
+    check_rules(manifest, {name: each.function for name, each in {**agent.lookups, **agent.tools}.items()})
     check_marks(manifest, {name for name, executor in agent.tools.items() if executor.is_foreign})
     return CompiledAgent(**{each.name: getattr(agent, each.name) for each in fields(agent)}, manifest=manifest)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from governed.agent.compile.result_shapes import result_shape
 from governed.errors import suggest
 from governed.formats.node import Place
 from governed.policy.arguments import name_matches
@@ -17,6 +18,7 @@ from governed.policy.conditions.syntax import (
     Earlier,
     Has,
     Let,
+    LookUp,
     Macro,
     Name,
     Node,
@@ -28,10 +30,14 @@ from governed.policy.layer import Layer
 from governed.policy.shape import ANYTHING, Field, Fields, Items, Leaf, Recursion, Shape, Slot, shape_of
 
 Specs = Sequence[tuple[str, Mapping[str, Any]]]
+Functions = Mapping[str, Callable[..., Any] | None]  # behind the tools, by name
+_COMPARISONS = ("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_")
+_KINDS = {"string": "text", "integer": "a number", "number": "a number", "boolean": "true or false"}
+_PRINCIPAL: Shape = (Fields(None, {}, ANYTHING),)
 _TYPES = {"string": "STRING", "integer": "INT", "number": "INT", "boolean": "BOOL"}
 
 
-def check_conditions(layer: Layer, tools: Specs, labels: Collection[str]) -> None:
+def check_conditions(layer: Layer, tools: Specs, labels: Collection[str], functions: Functions) -> None:
     """Under several tools, an argument need be only one's. The others' calls are denied if a condition reads it."""
     for each in written_parts(layer):
         place = layer.place(each.part.rule) or Place(layer.name)
@@ -41,7 +47,7 @@ def check_conditions(layer: Layer, tools: Specs, labels: Collection[str]) -> Non
         arguments = _shape_of_all(each.tools, tools)
         for condition in each.part.conditions if arguments else ():
             with slips_at(place, each.part.rule, condition.text):
-                _NameCheck(arguments, tools, labels).shape(condition.tree, {})
+                _NameCheck(arguments, tools, labels, functions).shape(condition.tree, {})
                 each.vocabulary.type_of(condition.text, _known_types(arguments))
 
 
@@ -61,7 +67,8 @@ def _known_types(arguments: Shape) -> dict[str, str]:
 
 
 class _NameCheck:
-    def __init__(self, arguments: Shape, tools: Specs, labels: Collection[str]) -> None:
+    def __init__(self, arguments: Shape, tools: Specs, labels: Collection[str], functions: Functions) -> None:
+        self._functions = functions
         self._arguments = arguments
         self._tools = tools
         self._labels = labels
@@ -71,6 +78,14 @@ class _NameCheck:
         match node:
             case Name("args"):
                 return self._arguments
+            case Name("principal"):
+                return _PRINCIPAL
+            case Select(Name("principal"), "id"):
+                return (Leaf("string"),)
+            case Select(Name("principal"), "attributes", at):
+                raise ConditionSlip("a principal's attributes stand right under it", at, "Write `principal.NAME`.")
+            case Constant(value) if value is not None:
+                return (Leaf("string" if type(value) is str else "boolean" if type(value) is bool else "number"),)
             case Variable(name):
                 return variables[name]
             case Earlier():
@@ -90,14 +105,40 @@ class _NameCheck:
             case Apply("@in", (Constant(str() as label), Name("labels")), at) if label not in self._labels:
                 raise ConditionSlip(f"no label is named `{label}`", at, suggest(label, self._labels))
         shapes = [self.shape(part, variables) for part in parts_of(node)]
-        return _item_of(shapes[0]) if isinstance(node, Apply) and node.function == "_[_]" else ANYTHING
+        match node:
+            case LookUp(lookup):
+                return result_shape(self._functions.get(lookup.tool))
+            case Apply("_[_]"):
+                return _item_of(shapes[0])
+            case Apply(function, _, at) if function in _COMPARISONS:
+                _check_comparable(function.strip("_"), *shapes, at=at)
+        return ANYTHING
 
     def _earlier(self, node: Earlier) -> Shape:
         if node.tool not in dict(self._tools):
             raise ConditionSlip(f"no tool is named `{node.tool}`", node.at, suggest(node.tool, dict(self._tools)))
-        parts = {"args": _shape_of_all([node.tool], self._tools), "result": ANYTHING}
+        parts = {
+            "args": _shape_of_all([node.tool], self._tools),
+            "result": result_shape(self._functions.get(node.tool)),
+        }
         call = Fields(None, {name: Field(name, Slot(name), shape, True) for name, shape in parts.items()}, ())
         return (Items((), (call,)),)
+
+
+def _check_comparable(sign: str, *sides: Shape, at: int) -> None:
+    """Values of different kinds are never equal, so `!=` would let every call through."""
+    left, right = map(_kinds_of, sides)
+    if left and right and left.isdisjoint(right):
+        named = " and ".join(" or ".join(sorted(side)) for side in (left, right))
+        raise ConditionSlip(f"`{sign}` compares {named}", at, "Values of different kinds are never equal.")
+
+
+def _kinds_of(shape: Shape) -> set[str]:
+    """Besides null. Empty if it may be anything."""
+    if _is_open(shape):
+        return set()
+    kinds = {_KINDS.get(each.type or "", "") for each in shape if isinstance(each, Leaf)} - {""}
+    return kinds | {"a list" if isinstance(each, Items) else "a record" for each in shape if not isinstance(each, Leaf)}
 
 
 def _is_open(shape: Shape) -> bool:

@@ -44,7 +44,7 @@ class Readiness:
         except GovernedError as error:
             fault = f"{type(error).__name__}; the server's log says why"
             if fault != self._fault and not engine_of(self._runtime).is_closed:
-                logging.getLogger("governed").error("not ready: %s", error)
+                logging.getLogger("governed").error("not ready: %s %s", error.message, error.advice)
             return fault
         return ""
 

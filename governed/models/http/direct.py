@@ -22,6 +22,10 @@ _HEADER_NAME = re.compile(rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _ENDS_A_HEADER = re.compile(rb"[\0\r\n]")
 
 
+class NotHttp(httpx.RemoteProtocolError):
+    """Its text is the parser's, and repeats nothing of the reply."""
+
+
 class DirectTransport(httpx.AsyncBaseTransport):
     """For one server, and one request at a time, whose body is at hand."""
 
@@ -121,6 +125,10 @@ class _Arrival(httpx.AsyncByteStream):
         self.headers: list[tuple[bytes, bytes]] = []
         self.keeps_alive = False  # it is whole, and the connection can take another request
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)  # until it has ended
+        # These faults matter to a proxy, which must agree with others on where a message ends. httpx takes them too.
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True, lenient_chunked_length=True, lenient_optional_cr_before_lf=True
+        )
         self._patience = patience
         self._chunks: deque[bytes] = deque()
         self._bytes_since_chunk = 0
@@ -153,11 +161,13 @@ class _Arrival(httpx.AsyncByteStream):
         self._bytes_since_chunk += len(data)
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self._end(httpx.RemoteProtocolError("the reply isn't HTTP"))
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self._end(
+                NotHttp(str(error) if isinstance(error, httptools.HttpParserError) else "it changes the protocol")
+            )
             return False
         if self._bytes_since_chunk > _HEAD_BYTES:
-            self._end(httpx.RemoteProtocolError("the reply's headers are too long"))
+            self._end(NotHttp("its headers are too long"))
         self._wake()
         return self._failure is None
 

@@ -16,6 +16,7 @@ import orjson
 from governed import limits
 from governed.formats.text import quoted
 from governed.models.http.connections import Connections
+from governed.models.http.direct import NotHttp
 from governed.models.http.failures import ModelRefusal, ProviderError
 from governed.models.http.request_bodies import Bodies
 from governed.models.http.tls import no_roots, showing, trusted_roots
@@ -158,6 +159,8 @@ class Exchange(Model):
             if cause.status == httpx.codes.NOT_FOUND:
                 advice += f" The request went to {quoted(self._url.path)}."
             return ProviderError(f"{self._who} {how}: {said}", advice, transient=cause.transient, wait=cause.wait)
+        if isinstance(cause, NotHttp):
+            return ProviderError(f"the reply of {self._who} isn't valid HTTP: {cause}", "Check `base_url`.")
         if isinstance(cause, httpx.DecodingError):
             return _transient(f"the compressed reply of {self._who} is damaged", "Try again.")
         if isinstance(cause, httpx.ProxyError):

@@ -51,6 +51,8 @@ class BusinessReader:
         vocabulary = Vocabulary(lookups_of(self.lookups), lets)
         for name, node in named:
             self._condition(f"{rule}.let.{name}", node, vocabulary)
+        if "lock" in keys and isinstance(keys["lock"].value, str):
+            keys["lock"].fail("`lock` needs a name for what is locked", "Write it as `lock: {order: args.order_id}`.")
         locks = {
             name: self._lock(f"{rule}.lock.{name}", node, vocabulary)
             for name, node in (sorted(keys["lock"].mapping().items()) if "lock" in keys else ())

@@ -117,13 +117,15 @@ def _slip(complaint: str, text: str) -> ConditionSlip:
         return ConditionSlip(f"`{overload[1].replace('_', '').lstrip('@')}` doesn't work on {' and '.join(types)}", at)
     if not text[at:].strip():
         return ConditionSlip("it ends too soon", at)
-    return ConditionSlip(found[3].removeprefix("Syntax error: "), at, _usual_cause(text[at:]))
+    return ConditionSlip(found[3].removeprefix("Syntax error: "), at, _usual_cause(text[:at], text[at:]))
 
 
-def _usual_cause(rest: str) -> str:
+def _usual_cause(before: str, rest: str) -> str:
+    if rest.startswith("${"):
+        return "In a condition, write `principal.NAME` with no `${…}`."
     if rest[0] in "“”‘’":
         return 'Use straight quotes (").'
-    if re.match(r"(and|or|not)\b|[&|]", rest, re.IGNORECASE):
+    if re.match(r"(and|or|not)\b|[&|]", rest, re.IGNORECASE) or re.search(r"\bnot\s+$", before):
         return "CEL writes `&&`, `||` and `!`."
     return "To compare, write `==`." if rest[0] == "=" else ""
 

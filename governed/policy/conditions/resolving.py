@@ -130,10 +130,14 @@ class Vocabulary:
             return self._let(node)
         if name in self._lookups:
             written = f"{name}({', '.join(self._lookups[name].parameters)})"
-            raise ConditionSlip(f"`{name}` is a lookup", node.at, f"Call it, as in `{written}`.")
+            raise ConditionSlip(
+                f"`{name}` is a lookup", node.at, f"Call it, as in `{written}`. An argument is `args.{name}`."
+            )
         known = [*ROOTS, *self._lets, *variables]
         advice = suggest(name, [*known, "true", "false", "null"])
-        raise ConditionSlip(f"nothing is named `{name}`", node.at, f"{advice} Text stands in quotes.")
+        raise ConditionSlip(
+            f"nothing is named `{name}`", node.at, f"{advice} An argument is `args.{name}`, and text stands in quotes."
+        )
 
     def _let(self, node: Name) -> Let:
         name = node.name

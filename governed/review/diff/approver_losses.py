@@ -27,8 +27,10 @@ def approver_losses(old: Rules, new: Rules, resources: Resources) -> Iterator[Lo
         if runs_a_process(new):
             rules += [rule for rule, _ in flow_losses(before, after, resources)]
         now = " and ".join(map(str, needs_of(new.asking, new.layers))) or "nobody"
+        is_still_named = (successor := successors.get(need.kind)) is not None and successor.count >= need.count
+        why = "fewer calls ask them" if is_still_named else f"the rules now name {now}"
         for rule in rules:
-            yield rule, f"a call of {new.tool} that needed {need} may now run without; the rules now name {now}"
+            yield rule, f"a call of {new.tool} that needed {need} may now run without; {why}"
 
 
 def _wanting(rules: Rules, sort: Need | None, count: int) -> Rules:
