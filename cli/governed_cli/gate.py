@@ -21,7 +21,7 @@ from governed.review.gate.sources import GitRef, manifests_at
 from governed.review.render import reports
 from governed_cli.compiling import compile_apart
 from governed_cli.finding_agents import SUFFIXES, FoundAgent, Inventory, is_a_manifest, take_inventory
-from governed_cli.gating import Footing, conclude, gate_options, impact_options, with_impact
+from governed_cli.gating import Footing, conclude, gate_options, impact_options, usual_trust_file, with_impact
 from governed_cli.output import note
 from governed_cli.pull_request_job import PullRequestJob
 
@@ -65,7 +65,7 @@ def gate(
         raise InputError("--github holds a token, so it only compares, and needs --base", "Compile in another job.")
     if sign_into and not github:
         raise InputError("--sign-into needs --github")
-    footing = Footing.read(base, trust or _usual_trust_file(base), reviews)
+    footing = Footing.read(base, trust or usual_trust_file(base), reviews)
     inventory = take_inventory(footing.trust.exclude)
     if write:
         _write(inventory.agents)
@@ -96,11 +96,6 @@ def gate(
     if sarif:
         Path(sarif).write_text(reports.as_sarif(report), encoding="utf-8")
     conclude(report, form)
-
-
-def _usual_trust_file(base: str | None) -> str | None:
-    is_there = os.path.lexists("trust.yaml") or (base is not None and GitRef(base).files("trust.yaml"))
-    return "trust.yaml" if is_there else None
 
 
 def _compiled(agents: Sequence[FoundAgent]) -> dict[str, Manifest]:

@@ -13,6 +13,7 @@ import click
 
 from governed.errors import InputError
 from governed.manifest import Manifest
+from governed.review.gate.bound_changes import bound_changes, proposed_ceiling
 from governed.review.gate.change_history import ChangeHistory
 from governed.review.gate.claim_checks import check_claims, is_about
 from governed.review.gate.gate_report import GateReport, Remark
@@ -80,7 +81,8 @@ class Footing:
 
     def report(self, pairs: Sequence[Pair], gone: Mapping[str, Manifest], *, sees_all: bool) -> GateReport:
         """With only some of the agents at hand, a claim that is about none of them is named, and not checked."""
-        rulings = [rule(pair, self.trust, self.approvals) for pair in pairs]
+        ceiling = proposed_ceiling(self.trust, self.proposed)
+        rulings = [rule(pair, self.trust, self.approvals, ceiling) for pair in pairs]
         rulings += [removal(manifest, file) for file, manifest in gone.items()]
         seen = [*gone.values(), *(each for pair in pairs for each in (pair.old, pair.new) if each)]
         standing = [claim for claim in self.trust.claims if sees_all or is_about(claim, seen)]
@@ -89,7 +91,13 @@ class Footing:
         for claim in (each for each in self.trust.claims if each not in standing):
             text = f"the claim {claim.name} is about other agents; `governed gate` checks it"
             remarks.append(Remark(claim.place.file, text))
-        return GateReport(rulings, [*check_claims(standing, proposed, rulings)], remarks, self.base_name)
+        answers = [*check_claims(standing, proposed, rulings)]
+        return GateReport(rulings, answers, remarks, self.base_name, bounds=bound_changes(self.trust, self.proposed))
+
+
+def usual_trust_file(base: str | None) -> str | None:
+    is_there = os.path.lexists("trust.yaml") or (base is not None and GitRef(base).files("trust.yaml"))
+    return "trust.yaml" if is_there else None
 
 
 def with_impact(report: GateReport, pairs: Sequence[Pair], ledgers: Sequence[str], examples: bool) -> GateReport:

@@ -21,6 +21,7 @@ from governed.review.gate.weighing import Approvals
 from governed.review.render import inspection
 from governed.review.render.text_report import change_lines
 from governed_cli.agents import agent_argument, load_agent
+from governed_cli.approval_warnings import warnings_on
 from governed_cli.compiling import compile_apart
 from governed_cli.gating import Footing, conclude, gate_options, impact_options, reviews_option, with_impact
 from governed_cli.output import note, say
@@ -106,13 +107,21 @@ def verify(
 @click.argument("new")
 @click.option("--key", metavar="FILE", required=True, help="Your private key.")
 @click.option("--base", metavar="GITREF", help="Read OLD from this ref.")
+@click.option(
+    "--trust", metavar="FILE", help="Warn by its reviewers, ceiling and claims. Default: trust.yaml, if here."
+)
 @reviews_option
-def approve(old: str, new: str, key: str, base: str | None, reviews: str) -> None:
-    """Sign the widening from OLD to NEW, and no other. For a new agent, OLD is `none`."""
+def approve(old: str, new: str, key: str, base: str | None, trust: str | None, reviews: str) -> None:
+    """Sign the widening from OLD to NEW, and no other. For a new agent, OLD is `none`.
+
+    It warns if the gate would still fail, and signs all the same.
+    """
     signer, ref = SigningKey.load(key), None if base is None else GitRef(base)
     pairs, _ = paired({}, _by_file(new, _existing(new))) if old == "none" else _both(ref or Disk(), old, new)
-    for pair in pairs:
-        ruling = rule(pair, Trust(), Approvals())
+    rulings = [rule(pair, Trust(), Approvals()) for pair in pairs]
+    signs = any(ruling.comparison.widened for ruling in rulings)
+    warnings = warnings_on(pairs, signer.verifier, base, trust, reviews) if signs else []
+    for pair, ruling in zip(pairs, rulings, strict=True):
         if not ruling.comparison.widened:
             say(f"{ruling.agent} ({pair.file}) doesn't widen, so there is nothing to sign.")
             continue
@@ -120,6 +129,8 @@ def approve(old: str, new: str, key: str, base: str | None, reviews: str) -> Non
             say(inert(line))
         file = sign(pair.step, signer, reviews, ref.commit if ref else None)
         say(f"Signed as {signer.verifier.name}. Commit {file} and {kept_manifest(reviews, pair.new.hash)}.")
+    for warning in warnings:
+        say(inert(f"WARNING  {warning}"), fg="yellow")
 
 
 def _by_file(path: str, manifests: Mapping[str, Manifest]) -> dict[str, Manifest]:

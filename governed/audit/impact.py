@@ -15,7 +15,8 @@ from governed.audit.deciding_anew import decided_anew
 from governed.audit.entry_stream import MALFORMED, StoredManifests, read
 from governed.audit.queries import recorded_arguments
 from governed.errors import InputError
-from governed.ledger.records import Record, RunFinished, RunOpening, ToolDecided
+from governed.ledger.entry import root_of
+from governed.ledger.records import Record, RunFinished, RunOpening, RunResumed, ToolDecided
 from governed.manifest import Manifest
 from governed.manifest.manifest import rulebook_of
 from governed.policy.paths import Workspace
@@ -56,6 +57,8 @@ class _ImpactCounter:
         self._present = (renames_between(old, new) if old else Renames()).undone()
         self._most_examples = most_examples
         self._runs: dict[str, _Seats | None] = {}  # those under way. None is another agent's.
+        self._counted: dict[str, set[str]] = defaultdict(set)  # the calls of each run that may be decided again
+        self._resumed: set[str] = set()
         self._calls = self._unreadable = 0
         self._moved: Counter[Movement] = Counter()
         self._examples: dict[Movement, list[str]] = defaultdict(list)
@@ -69,10 +72,14 @@ class _ImpactCounter:
                     self._unreadable += 1
                 case RunOpening():
                     self._runs[record.run] = self._seats(record)
+                    if isinstance(record, RunResumed):
+                        self._resumed.add(root_of(record.run))
                 case RunFinished():
                     self._runs.pop(record.run, None)
-                case ToolDecided() if record.hop is None and not record.facts.approved:  # so each call counts once
-                    if seats := self._runs[record.run]:
+                    if record.status == "completed" and record.run not in self._resumed:
+                        self._counted.pop(record.run, None)  # no ledger holds another attempt
+                case ToolDecided() if record.hop is None and not record.facts.approved:
+                    if (seats := self._runs[record.run]) and self._is_new(record):
                         self._count(record, seats)
         except (InputError, *MALFORMED):
             self._unreadable += 1
@@ -97,6 +104,13 @@ class _ImpactCounter:
             raise LookupError(start.agent)
         old = _child(above.old, parent.skill, parent.tool, start.agent)
         return _Seats(child, old, _child(above.new, skill, tool, start.agent), site)
+
+    def _is_new(self, record: ToolDecided) -> bool:
+        """A run that resumes decides a call again, perhaps in a ledger that is read before the first one."""
+        counted = self._counted[root_of(record.run)]
+        is_new = record.call not in counted
+        counted.add(record.call)
+        return is_new
 
     def _count(self, record: ToolDecided, seats: _Seats) -> None:
         self._calls += 1

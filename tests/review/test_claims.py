@@ -255,7 +255,26 @@ def test_the_worst_case_of_one_agent(rule, figures):
 
 def test_the_worst_case_says_what_is_read_and_where_it_can_go():
     policy = PRIVATE | {"flows": [{"after": "private", "effects": ["network"], "then": "ask"}]}
-    assert worst_case_lines(Agent("a", tools=[read, send], policy=policy).manifest())[-2:] == [
+    assert worst_case_lines(Agent("a", tools=["read_file", send], policy=policy).manifest())[-2:] == [
         "files that it can read: **",
         "private data can go to: hosts out.example.com (with approval)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("flow", "named"),
+    [
+        ({"effects": ["network"], "then": "deny"}, "credit, pay"),
+        ({"tools": ["pay"], "then": "ask"}, "credit, pay (with approval)"),
+        ({"tools": ["pay"], "then": "deny"}, "credit"),
+    ],
+)
+def test_the_worst_case_names_the_tools_whose_effects_nothing_declares(flow, named):
+    agent = Agent("a", tools=["read_file", pay, credit], policy=PRIVATE | {"flows": [{"after": "private", **flow}]})
+    ways = f"wherever the code of {named} sends it (no effects are declared)"
+    assert worst_case_lines(agent.manifest())[-1] == f"private data can go to: {ways}"
+
+
+def test_the_worst_case_tells_each_tenants_day_from_that_of_all():
+    days = "5,000 in a day for each principal.tenant; no limit in a day over all values of principal.tenant together"
+    assert any(line.endswith(days) for line in worst_case_lines(payer(daily=DAILY).manifest()))

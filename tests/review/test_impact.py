@@ -6,7 +6,7 @@ import random
 import pytest
 
 from governed import Agent, Runtime, ScriptedModel, ToolCall
-from tests.audit.kit import CALLS, POLICY, serve, support
+from tests.audit.kit import CALLS, CUSTOMER, MANAGER, POLICY, serve, support
 from tests.business.store_front import ANA, DAILY, DELIVERED, OWN, reset, shop, verdicts
 from tests.kit import LEDGER, cli, entries
 from tests.review.kit import agent, refund, rules, save
@@ -116,3 +116,15 @@ async def test_it_agrees_with_making_the_same_calls_under_the_new_policy(seed):
     really = sum(before["verdict"] != after["verdict"] for before, after in sides)
     moved, unknown = impact(old, new) if old.manifest() != new.manifest() else ({}, {})
     assert sum(moved.values()) <= really <= sum(moved.values()) + sum(unknown.values())
+
+
+@pytest.mark.parametrize("folders", [[LEDGER], [LEDGER, "other"], ["other", LEDGER]])
+async def test_a_resumed_call_counts_once_whichever_ledger_is_read_first(folders):
+    old = support([ToolCall("refund", {"customer": "c-9", "amount": 900})])
+    async with Runtime(ledger=folders[0]) as runtime:
+        paused = await runtime.run(old, "Go", principal=CUSTOMER)
+    async with Runtime(ledger=folders[-1]) as runtime:
+        await runtime.approve(paused.approvals[0].call, by=MANAGER)
+        assert (await runtime.resume(old, paused.run_id)).status == "completed"
+    moved, _ = impact(old, with_refund(deny=True), *(["--ledger", "other"] if "other" in folders else ()))
+    assert [*moved.values()] == [1]

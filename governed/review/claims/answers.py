@@ -47,6 +47,7 @@ class ClaimAnswer:
     reason: str = ""
     assumes: Sequence[str] = ()
     runs: Sequence[RefutingRun] = ()
+    of_this_change: bool = False  # at the gate: the change words the claim, or has to
 
     def to_dict(self) -> dict[str, Any]:
         told = {"name": self.claim.name, "claim": str(self.claim), "status": self.status, "reason": self.reason}

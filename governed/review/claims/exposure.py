@@ -10,6 +10,15 @@ from governed.review.diff.tool_calls import EFFECT_OF, Reaching
 from governed.review.rules.resources import Resources
 
 KIND_OF = {effect: kind for kind, effect in EFFECT_OF.items()}
+_BUILT_IN_READERS = ("read_file", "list_directory", "search_files")
+
+
+def has_unknown_effects(rules: Rules) -> bool:
+    """Its code runs in the agent's process, and neither `effects` nor an argument's mark says where data goes."""
+    spec, kinds = rules.spec, kinds_reached(rules)
+    if rules.effects or kinds & EFFECT_OF.keys() or spec.server or spec.a2a or spec.children:
+        return False
+    return not (rules.tool in _BUILT_IN_READERS and "read_path" in kinds)
 
 
 def has_effect(rules: Rules, effect: str, resources: Resources) -> bool:

@@ -16,7 +16,7 @@ from governed.policy.verdict import Verdict
 from governed.review.automata.alphabet import Unproven
 from governed.review.claims.bounds import Measure, most_across_runs, most_in_a_call, most_in_a_run
 from governed.review.claims.claims_file import scope_text
-from governed.review.claims.exposure import KIND_OF, is_exposed
+from governed.review.claims.exposure import KIND_OF, has_unknown_effects, is_exposed, meets_label_itself
 from governed.review.claims.reaches import Reach, may_get, reaches_of
 from governed.review.diff.protections import kinds_reached
 from governed.review.diff.renames import NO_RENAMES, Renames
@@ -69,7 +69,7 @@ def _side_by_side(old: _Extremes, new: _Extremes, renames: Renames) -> Iterator[
             for scope, figure in figures.items():
                 yield WorstChange(f"{_subject(amount, [tool])}, {scope}", before[amount][scope], figure)
     labels = sorted({*old.labels, *new.labels})
-    was = old.data(labels)
+    was = old.data(labels, renames.undone())
     yield from (WorstChange(what, was[what], text) for what, text in new.data(labels).items())
 
 
@@ -98,27 +98,47 @@ class _Extremes:
         own = (reach for reach in self._reaches if reach.rules.tool == tool)
         reaches = [reach for reach in own if may_get(reach.unasked, Verdict.ALLOW, self._resources)]
         found: dict[str | None, dict[str, str]] = {}
+        days = _daily_scopes(raising)
+        has_limits = any(rules.business and rules.business.limits for rules in raising)
+        in_a_run = "in a run of any length" if has_limits else "in a run"  # so it may be more than a day's
         for text, amount in _amounts(raising).items():
             largest = max((most_in_a_call(reach.rules, amount) for reach in reaches), default=Decimal(0))
             found[text] = {} if amount is None else {"in a call": _figure(largest)}
-            found[text]["in a run"] = _figure(most_in_a_run(reaches, amount))
-            for names, per in _keys(raising).items():
-                found[text][scope_text(names, _DAY)] = _figure(most_across_runs(reaches, Measure(amount, per, _DAY)))
+            found[text][in_a_run] = _figure(most_in_a_run(reaches, amount))
+            for scope, per in days.items():
+                found[text][scope] = _figure(most_across_runs(reaches, Measure(amount, per, _DAY)))
         return found
 
-    def data(self, labels: Sequence[str]) -> dict[str, str]:
+    def data(self, labels: Sequence[str], names: Renames = NO_RENAMES) -> dict[str, str]:
         every = [rules for reach in self._reaches for rules in (reach.rules, *reach.lookups)]
         readable = {_granted(rules, "read_path") for rules in every if "read_path" in kinds_reached(rules)}
         found = {"files that it can read": "; ".join(sorted(readable - {"nothing"})) or "none"}
-        return found | {f"{label} data can go to": self._ways_out(label) for label in labels}
+        return found | {f"{label} data can go to": self._ways_out(label, names) for label in labels}
 
-    def _ways_out(self, label: str) -> str:
+    def _ways_out(self, label: str, names: Renames) -> str:
         ways = {f"the model at {model.endpoint}": None for book in self._books for model in book.spec.models}
         for effect, reach in ((effect, reach) for effect in EFFECTS for reach in self._reaches):
             if is_exposed(reach, label, effect, Verdict.ASK, self._resources):
                 is_free = is_exposed(reach, label, effect, Verdict.ALLOW, self._resources)
                 ways[_destination(reach.rules, effect) + ("" if is_free else " (with approval)")] = None
+        if unknown := self._unknown_ways_out(label, names):
+            ways[f"wherever the code of {', '.join(unknown)} sends it (no effects are declared)"] = None
         return "; ".join(ways) or "nowhere"
+
+    def _unknown_ways_out(self, label: str, names: Renames) -> list[str]:
+        """No flow on an effect sees these tools. One that names the tool does."""
+        is_free: dict[str, bool] = {}
+        for reach in self._reaches:
+            held = {flow.then for flow in reach.rules.flows if flow.after == label and flow.effect is None}
+            if meets_label_itself(reach.rules, label):
+                held = set()
+            if Verdict.DENY in held:
+                continue
+            is_free |= {lookup.tool: True for lookup in reach.lookups if has_unknown_effects(lookup)}
+            if has_unknown_effects(reach.rules):
+                is_unasked = not held and may_get(reach.unasked, Verdict.ALLOW, self._resources)
+                is_free[reach.rules.tool] = is_free.get(reach.rules.tool, False) or is_unasked
+        return sorted(names.tool(tool) + ("" if free else " (with approval)") for tool, free in is_free.items())
 
 
 def _destination(rules: Rules, effect: str) -> str:
@@ -147,9 +167,12 @@ def _amounts(raising: Sequence[Rules]) -> Mapping[str | None, Node | None]:
     return {None: None, **dict(found.values())}
 
 
-def _keys(raising: Sequence[Rules]) -> dict[tuple[str, ...], list[Node]]:
-    limits = [limit for rules in raising if rules.business for limit in rules.business.limits]
-    return {(): []} | {tuple(map(str, limit.per)): [each.tree for each in limit.per] for limit in limits}
+def _daily_scopes(raising: Sequence[Rules]) -> dict[str, list[Node]]:
+    """Each limit's own `per`, and then all calls together."""
+    limits = [limit for rules in raising if rules.business for limit in rules.business.limits if limit.per]
+    scopes = {scope_text([*map(str, limit.per)], _DAY): [each.tree for each in limit.per] for limit in limits}
+    names = " and ".join(dict.fromkeys(str(each) for limit in limits for each in limit.per))
+    return scopes | {f"in a day over all values of {names} together" if names else "in a day": []}
 
 
 def _subject(amount: str | None, tools: Sequence[str]) -> str:

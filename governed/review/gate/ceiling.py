@@ -15,7 +15,7 @@ from governed.policy.system import SYSTEM
 from governed.policy.tool_spec import SandboxSpec
 from governed.review.automata.alphabet import Unproven
 from governed.review.diff.changes import Change
-from governed.review.diff.grants import CHILD_STEPS, PlacedAgent, lost, once_each, tool_widenings
+from governed.review.diff.grants import CHILD_STEPS, PlacedAgent, lost, moved, once_each, tool_widenings
 from governed.review.diff.orders import shown
 from governed.review.diff.protections import Loss, kinds_reached, runs_a_process, variable_gains
 from governed.review.diff.renames import NO_RENAMES, Renames
@@ -24,6 +24,15 @@ from governed.review.rules.reach import Gain, Layers
 from governed.review.rules.resources import ANY_METHOD, Resources, layer_granting, methods_of
 
 _NAME_IT = "a wildcard never reaches one, so put this host by name in the ceiling's `network.allow` first"
+_DOES = {"deny": "denies it", "ask": "holds it for approval", "allow": "allows it"}
+_TIMELESS = {
+    " need no longer ": " need not ",
+    " no longer holds it back": " doesn't hold it back",
+    " is lifted": " isn't among its rules",
+    " is gone": " isn't among its rules",
+    " now has ": " has ",
+    ".max_calls was ": ".max_calls of the ceiling is ",
+}
 
 
 def excesses(manifest: Manifest, ceiling: Ceiling, renames: Renames = NO_RENAMES) -> list[Change]:
@@ -62,7 +71,7 @@ def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources, former:
         by_name = {seat.prefix + gain.rule for gain in _hosts_by_name(top, rules, resources)}
         changes = [
             replace(change, summary=f"{change.summary}; {_NAME_IT}") if change.where in by_name else change
-            for change in tool_widenings(held, rules, seat.prefix, resources)
+            for change in map(_as_an_excess, tool_widenings(held, rules, seat.prefix, resources))
         ]
         found += [(rules.skill, change) for change in changes if change.where not in free]
 
@@ -76,6 +85,17 @@ def _excesses(seat: PlacedAgent, ceiling: Ceiling, resources: Resources, former:
     yield from once_each(found, [lost(loss, seat.layers, seat.prefix) for loss in dict.fromkeys(losses)])
     for child in seat.children().values():
         yield from _excesses(child, ceiling, resources, former)
+
+
+def _as_an_excess(change: Change) -> Change:
+    """A widening speaks of before and after. Here nothing need have changed."""
+    opening, cause = "", change.summary
+    if call := change.witness:
+        cause = cause.removeprefix(moved(call.skill, call, call.before, call.after))
+        opening = f"skill {call.skill} can call {call}: the ceiling {_DOES[call.before]}, the agent {_DOES[call.after]}"
+    for words, timeless in _TIMELESS.items():
+        cause = cause.replace(words, timeless)
+    return replace(change, summary=opening + cause)
 
 
 def _hosts_by_name(top: Layers, rules: Rules, resources: Resources) -> list[Gain]:

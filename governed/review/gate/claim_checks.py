@@ -26,12 +26,12 @@ def check_claims(
         kept = [each for each in proposed if each.name == claim.name]
         for now, was in escaping.items():
             if answer.status == "proven" and not any(_names(each, now) for each in kept):
-                answer = ClaimAnswer(
-                    claim, "unproven", f"{was} is now {now}; add that name to the claim in this change"
-                )
+                reason = f"{was} is now {now}; add that name to the claim in this change"
+                answer = ClaimAnswer(claim, "unproven", reason, of_this_change=True)
         yield answer
     for claim in (each for each in proposed if each not in standing):
-        yield _answer(replace(claim, name=f"{claim.name} (proposed)"), manifests)
+        answer = _answer(replace(claim, name=f"{claim.name} (proposed)"), manifests)
+        yield replace(answer, of_this_change=True)
 
 
 def is_about(claim: AnyClaim, manifests: Sequence[Manifest]) -> bool:

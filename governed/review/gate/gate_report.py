@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from governed.review.claims.answers import ClaimAnswer
+from governed.review.gate.bound_changes import BoundChanges
 from governed.review.gate.ruling import Ruling
 
 
@@ -25,6 +26,7 @@ class GateReport:
     remarks: Sequence[Remark] = ()
     base: str | None = None
     logins: Sequence[str] = ()  # of those who can approve on GitHub
+    bounds: BoundChanges = field(default_factory=BoundChanges)
 
     @property
     def passed(self) -> bool:

@@ -16,7 +16,7 @@ from governed.review.diff.edits import Edit, edits_between
 from governed.review.diff.renames import NO_RENAMES, Renames, renames_between, under_new_names
 from governed.review.gate.ceiling import excesses
 from governed.review.gate.reviews import ReviewedStep
-from governed.review.gate.trust import Trust
+from governed.review.gate.trust import Ceiling, Trust
 from governed.review.gate.weighing import Approvals, Backing, backing_of
 
 
@@ -70,6 +70,7 @@ class Ruling:
     backing: Backing = field(default_factory=Backing)
     threshold: int = 1
     excesses: Sequence[Change] = ()
+    ceiling_is_proposed: bool = False  # the agent fits the base's ceiling, and exceeds the one that the change leaves
     stale: bool = False
 
     @property
@@ -82,7 +83,8 @@ class Ruling:
 
     @property
     def status(self) -> str:
-        faults = {"stale": self.stale, "widened": self.unreviewed, "above the ceiling": self.excesses}
+        above = "above the proposed ceiling" if self.ceiling_is_proposed else "above the ceiling"
+        faults = {"stale": self.stale, "widened": self.unreviewed, above: self.excesses}
         if not self.passed:
             return " and ".join(word for word, applies in faults.items() if applies)
         if self.comparison.widened:
@@ -106,14 +108,19 @@ class Ruling:
         }
 
 
-def rule(pair: Pair, trust: Trust, approvals: Approvals) -> Ruling:
-    """The ceiling is checked even when nothing changed, since it may have been lowered."""
+def rule(pair: Pair, trust: Trust, approvals: Approvals, proposed: Ceiling | None = None) -> Ruling:
+    """The ceiling is checked even when nothing changed, since it may have been lowered.
+
+    So is the one that the change proposes: once merged, a ceiling beneath an agent would stop its own revert.
+    """
     old, new = pair.old, pair.new
     renames = renames_between(old, new) if old else NO_RENAMES
     comparison = compare_renamed(old, new, renames)
     if pair.moved_from:
         move = Change("widens", "name", f"it has changed and moved from {pair.moved_from}, so it is reviewed as new")
         comparison = Comparison((move, *comparison.changes))
+    above = excesses(new, trust.ceiling, renames) if trust.ceiling else []
+    above_proposed = excesses(new, proposed) if proposed and not above else []
     return Ruling(
         agent=new.name,
         file=pair.file,
@@ -124,7 +131,8 @@ def rule(pair: Pair, trust: Trust, approvals: Approvals) -> Ruling:
         worst_case=worst_case_changes(old, new, renames) if old != new else (),
         backing=backing_of(pair.step, trust, approvals),
         threshold=trust.threshold,
-        excesses=excesses(new, trust.ceiling, renames) if trust.ceiling else (),
+        excesses=above or above_proposed,
+        ceiling_is_proposed=bool(above_proposed),
         stale=pair.stale,
     )
 

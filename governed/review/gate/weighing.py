@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from governed.errors import InputError
+from governed.formats.notes import VerifierKey
 from governed.review.gate.reviewers import Reviewer
 from governed.review.gate.reviews import GitHubApproval, Review, ReviewedStep
 from governed.review.gate.trust import Trust
@@ -52,6 +53,14 @@ def backing_of(step: ReviewedStep, trust: Trust, approvals: Approvals) -> Backin
     if strangers := _strangers(reviews, trust):
         passed_over.append(f"Reviews by keys that the trust file doesn't list don't count: {', '.join(strangers)}.")
     return Backing(approvers, [*dict.fromkeys(passed_over)])
+
+
+def why_not_counted(key: VerifierKey, trust: Trust, approvals: Approvals) -> str | None:
+    """Of a review that this key would sign now."""
+    faults = [_fault(each, approvals.now, trust, approvals) for each in trust.reviewers if each.key == key]
+    if not faults:
+        return "the trust file lists no reviewer with this key"
+    return None if None in faults else faults[0]
 
 
 def counted_on_github(trust: Trust, approvals: Approvals) -> list[GitHubApproval]:

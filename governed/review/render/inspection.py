@@ -146,8 +146,11 @@ def _whom(rule: Restriction, rules: Rules) -> str:
 
 
 def _wanted(constraint: Constraint) -> str:
-    text = " and ".join(map(constraint.wanted, constraint.tests))
-    return text + _or_ask(constraint.otherwise)
+    wanted = {test: constraint.wanted(test) for test in constraint.tests}
+    if {"min", "max"} <= wanted.keys():
+        del wanted["max"]
+        wanted["min"] += f" and at most {constraint.data.operand('max')}"
+    return ", and ".join(wanted.values()) + _or_ask(constraint.otherwise)
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:

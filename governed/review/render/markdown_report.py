@@ -10,7 +10,14 @@ from governed.review.diff.changes import Change
 from governed.review.gate.gate_report import GateReport
 from governed.review.gate.ruling import Ruling
 from governed.review.render.safe_markdown import folded, markdown_block, markdown_table, markdown_text
-from governed.review.render.wording import advice_on, approve_command, impact_lines, refutation_lines, rows_of
+from governed.review.render.wording import (
+    advice_on,
+    advice_on_claims,
+    approve_command,
+    impact_lines,
+    refutation_lines,
+    rows_of,
+)
 
 Block = list[str]
 
@@ -21,7 +28,7 @@ _SHORT_GIVEN = 80  # characters
 def as_markdown(report: GateReport) -> str:
     changed = [ruling for ruling in report.rulings if ruling.comparison.changes or not ruling.passed]
     blocks = [
-        [f"## Agent permissions: {'passed' if report.passed else 'failed'}"],
+        *_opening(report),
         _bullets(report.faults),
         *(block for ruling in changed for block in _agent(ruling)),
         *_claims(report),
@@ -31,6 +38,15 @@ def as_markdown(report: GateReport) -> str:
     if unchanged := [ruling.agent for ruling in report.rulings if ruling not in changed]:
         blocks.append([markdown_text(f"Unchanged: {', '.join(dict.fromkeys(unchanged))}.")])
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _opening(report: GateReport) -> Iterator[Block]:
+    verdict = "passed" if report.passed else "failed"
+    if not (bounds := str(report.bounds)):
+        yield [f"## Agent permissions: {verdict}"]
+        return
+    yield [f"## Agent permissions: this change {_one_line(bounds)}"]
+    yield [f"It {verdict}, judged by the base's ceiling and claims. **Once it is merged, only what it leaves counts.**"]
 
 
 def _agent(ruling: Ruling) -> Iterator[Block]:
@@ -73,7 +89,8 @@ def _table(rows: Sequence[tuple[str, Change]]) -> Block:
 def _claims(report: GateReport) -> Iterator[Block]:
     broken = [answer for answer in report.claims if answer.status != "proven"]
     if report.claims:
-        yield [f"### Claims: {len(report.claims) - len(broken)} of {len(report.claims)} proven"]
+        dropped = f", and {len(names)} dropped by this change" if (names := report.bounds.dropped_claims) else ""
+        yield [f"### Claims: {len(report.claims) - len(broken)} of {len(report.claims)} proven{dropped}"]
     for answer in broken:
         yield [f"**{markdown_text(answer.claim.name)} is {answer.status}.** {_one_line(str(answer.claim))}"]
         yield [_one_line(f"Why: {answer.reason}")]
@@ -91,9 +108,9 @@ def _remarks(report: GateReport) -> Iterator[Block]:
 
 def _how_to_approve(report: GateReport) -> Iterator[Block]:
     waiting = [ruling for ruling in report.rulings if ruling.unreviewed and not ruling.excesses]
-    if any(answer.status != "proven" for answer in report.claims):
+    if advice := advice_on_claims(report):
         yield ["### What to do"]
-        yield ["No review can override a claim. Mend the policy, or first merge a change to the claim."]
+        yield [advice]
     elif waiting:
         yield ["### How to approve"]
         if report.logins:

@@ -11,7 +11,14 @@ from governed.review.claims.answers import ClaimAnswer
 from governed.review.diff.changes import Change, place_of
 from governed.review.gate.gate_report import GateReport
 from governed.review.gate.ruling import Ruling
-from governed.review.render.wording import advice_on, approve_command, impact_lines, refutation_lines, rows_of
+from governed.review.render.wording import (
+    advice_on,
+    advice_on_claims,
+    approve_command,
+    impact_lines,
+    refutation_lines,
+    rows_of,
+)
 
 
 def as_text(report: GateReport) -> str:
@@ -21,10 +28,14 @@ def as_text(report: GateReport) -> str:
         lines += advice_on(ruling)
         if ruling.unreviewed and not ruling.excesses:
             lines.append(f"A reviewer runs `{approve_command(ruling, report)}`.")
-    lines += [line for answer in report.claims for line in claim_lines(answer)]
-    if any(answer.status != "proven" for answer in report.claims):
-        lines.append("No review can override a claim. Mend the policy, or first merge a change to the claim.")
+    for answer in report.claims:
+        verdict, *details = claim_lines(answer)
+        lines += [verdict] if answer.status == "proven" and not answer.of_this_change else [verdict, *details]
+    if advice := advice_on_claims(report):
+        lines.append(advice)
     lines += [f"{'FAILED' if each.fails else 'note'}  {each.file}: {each.text}" for each in report.remarks]
+    if bounds := str(report.bounds):
+        lines.append(f"NOTE  this change {bounds}. That counts once it is merged.")
     return "\n".join(map(inert, lines))
 
 

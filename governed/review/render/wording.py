@@ -24,11 +24,21 @@ def rows_of(ruling: Ruling) -> Iterator[tuple[str, Change]]:
 def advice_on(ruling: Ruling) -> Iterator[str]:
     if ruling.stale:
         yield "The manifest isn't what the agent compiles to. Run `governed gate --write`, and commit it."
-    if ruling.excesses:
+    if ruling.ceiling_is_proposed:
+        yield "Once merged, this ceiling would fail every change. Narrow the policy in this change, or lower it less."
+    elif ruling.excesses:
         yield "No review can allow what exceeds the ceiling. Narrow the policy, or first merge a change to the ceiling."
     elif ruling.unreviewed:
         yield f"A widening needs review, and has {len(ruling.backing.approvers)} of {ruling.threshold} approvals."
         yield from ruling.backing.passed_over
+
+
+def advice_on_claims(report: GateReport) -> str | None:
+    if not (broken := [answer for answer in report.claims if answer.status != "proven"]):
+        return None
+    if all(answer.of_this_change for answer in broken):
+        return "No review can override a claim. Mend the claim or the policy in this change."
+    return "No review can override a claim. Mend the policy, or first merge a change to the claim."
 
 
 def approve_command(ruling: Ruling, report: GateReport) -> str:
