@@ -168,7 +168,7 @@ def prove(agents: tuple[str, ...], profile: str | None, trust: str, names: tuple
     from governed.review.render.text_report import claim_lines
     from governed_cli.finding_agents import is_a_manifest
 
-    claims = {claim.name: claim for claim in Trust.load(trust).claims}
+    claims = {claim.name: claim for claim in Trust.load_without_ceiling(trust).claims}
     if unknown := set(names) - claims.keys():
         raise InputError(f"{trust} has no claim `{inert(min(unknown))}`", nearest(min(unknown), claims))
     manifests = [Manifest.load(it) if is_a_manifest(it) else load_agent(it, profile).manifest() for it in agents]

@@ -19,7 +19,7 @@ from governed.errors import GovernedError, ModelError
 from governed.formats.text import inert
 from governed.models.messages import usage_to_data
 from governed_cli.agents import Command, json_option, state_option
-from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option
+from governed_cli.ledgers import LEDGER, open_ledger, signing_key, signing_key_option, vouching_given
 from governed_cli.output import FINDING, FINE, INCOMPLETE, complain, note, print_json, say
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from governed.events import Event
     from governed.guard import ApprovalRequest
 
+_VOUCHING = ("witnesses", "timestamps", "max_unwitnessed")
 
 notify_option = click.option(
     "--notify",
@@ -160,7 +161,7 @@ def _explain_end(result: Result[Any]) -> int:
 def _resume_command(result: Result[Any]) -> str:
     agent = shlex.quote(click.get_current_context().params["agent"])
     repeated = _as_given("profile", "state", "ledger", "key", "payload_key", "manifest", "keep_journal", "carry_over")
-    repeated += _as_given("trust", "reviews")
+    repeated += _as_given("trust", "reviews", "shadow", "notify", "public_url", *_VOUCHING)
     return f"governed resume {agent} {result.run_id}{repeated}"
 
 
@@ -176,20 +177,30 @@ def _how_to_approve(request: ApprovalRequest) -> str:
         return f"The policy lists no approvals.keys, so {request.call} takes `runtime.approve` with a Principal."
     approver = "--key FILE" if needs_proof else "--by NAME"
     tenant = f" --tenant {shlex.quote(request.tenant)}" if request.tenant else ""
-    return f"governed approvals approve {shlex.quote(request.call)} {approver}{tenant}{_as_given('state')}"
+    repeated = _as_given("state", "ledger", "key", "payload_key", *_VOUCHING, key="--ledger-key")
+    return f"governed approvals approve {shlex.quote(request.call)} {approver}{tenant}{repeated}"
 
 
-def _as_given(*names: str) -> str:
-    """Those of these options that stood on the command line, to type again."""
-    from governed.runtime.state.choosing import is_url
-
+def _as_given(*names: str, **renamed: str) -> str:
+    """Those of these options that stood on the command line, to type again. `renamed` are another command's flags."""
     context, words = click.get_current_context(), []
+    values = context.params | vouching_given()
+    flags = {option.name: option.opts[0] for option in context.command.params} | renamed
     for name in names:
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            words.append("--" + name.replace("_", "-"))
-            if isinstance(value := context.params[name], str):
-                words.append("URL" if is_url(value) else value)  # it may hold a password
+            for value in values[name] if isinstance(values[name], tuple) else [values[name]]:
+                words.append(flags[name])
+                if isinstance(value, str):
+                    words.append("URL" if _may_hold_a_secret(name, value) else value)
     return "".join(f" {shlex.quote(word)}" for word in words)
+
+
+def _may_hold_a_secret(option: str, value: str) -> bool:
+    from governed.runtime.state.choosing import is_url
+
+    if option in (*_VOUCHING, "public_url"):
+        return "@" in value or "?" in value
+    return option == "notify" or is_url(value)
 
 
 class _Progress:

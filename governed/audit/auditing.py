@@ -17,6 +17,7 @@ from governed.audit.cut_short import OpenStretches
 from governed.audit.deployments import Deployments
 from governed.audit.entry_stream import MALFORMED, STARTS, Placed, StoredManifests, joined
 from governed.audit.halt_checks import objection_to, recorded_halts
+from governed.audit.period_notes import earlier_calls_note
 from governed.audit.populations.gathering import Populations
 from governed.audit.populations.table_rows import Totals
 from governed.audit.recorded_runs import Fault, RecordedRun, RecordedRuns
@@ -145,7 +146,7 @@ class Auditor:
         self.manifests = StoredManifests(evidence.folders)
         self.halts = recorded_halts(evidence.folders)
         self._evidence, self._period = evidence, examined.period
-        self._origins = {folder: each.origin for folder, each in zip(evidence.folders, ledgers, strict=True)}
+        self.origins = {folder: each.origin for folder, each in zip(evidence.folders, ledgers, strict=True)}
         self._business = BusinessAudit(evidence.folders, payload_key)
         self._attempts = Attempts(ledgers)
         self._open = OpenStretches()
@@ -173,7 +174,7 @@ class Auditor:
         reviews = None if trust is None else Reviewed(trust, given, self._evidence.bundled("reviews"), self.manifests)
         for placed in joined(self._evidence.folders, self._is_ready):
             mark = self._read(placed)
-            self.populations.observe(placed, self._origins[placed.folder], mark)
+            self.populations.observe(placed, self.origins[placed.folder], mark)
             if reviews and isinstance(placed.record, ManifestReviewed):
                 reviews.note(placed.record, placed.time)
             if observe:
@@ -204,6 +205,8 @@ class Auditor:
         result = self.result
         result.totals = self.populations.finish()
         result.approvals = result.totals.answers
+        if earlier := earlier_calls_note(result.totals, self._period):
+            result.notes.append(earlier)
         for row in self.populations.manifests.values():
             result.runs += row.runs
             for before, code in pairwise(row.code):

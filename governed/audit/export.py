@@ -35,6 +35,7 @@ COLUMNS = (
     *("arguments", "labels", "status", "decision", "approver", "authenticated_by", "endpoint", "manifest", "hash"),
     "tenant",
 )
+_ANSWER_WORDS = {"approve": "approved by", "reject": "rejected by", "invalid": "answer not accepted from"}
 _COMMON = ("seq", "prev", "time", "type", "manifest", "run", "mac", "hash")
 # Where a spreadsheet would begin a formula, also one that splits cells at `;`.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -102,6 +103,10 @@ def arguments_text(decided: ToolDecided) -> str:
     return " ".join(f"{name}={','.join(values)}" for name, values in recorded_arguments(decided).items())
 
 
+def answer_text(decision: str, by: str, authenticated_by: str) -> str:
+    return f"{_ANSWER_WORDS.get(decision, f'{decision} by')} {by} ({authenticated_by})"
+
+
 def _summary(record: Record | None) -> str:
     """Empty for an entry that is best shown field by field."""
     match record:
@@ -118,7 +123,7 @@ def _summary(record: Record | None) -> str:
         case ToolLate():
             return f"{record.call} {record.status}"
         case ApprovalDecided():
-            return f"{record.call} {record.decision} by {record.approver} ({record.authenticated_by})" + (
+            return f"{record.call} {answer_text(record.decision, record.approver, record.authenticated_by)}" + (
                 f": {record.refusal}" if record.refusal else ""
             )
         case ApprovalAsked():

@@ -24,7 +24,7 @@ from governed.manifest import Manifest
 from governed.review.diff.comparing import compare
 from governed.review.gate.coverage import Cover, NotReviewed, cover_for, kept_in
 from governed.review.gate.reviews import FOLDER, Review
-from governed.review.gate.trust import Trust
+from governed.review.gate.trust import Trust, with_dates_missed
 from governed.review.gate.weighing import signers
 
 # A manifest's standing, from the best to the worst.
@@ -61,7 +61,7 @@ class Reviewed:
         self, trust_file: PathName, given: Sequence[PathName], bundled: Sequence[Path], stored: StoredManifests
     ) -> None:
         """`given` are files of reviewed manifests that no ledger holds."""
-        self._trust = Trust.load(trust_file)
+        self._trust = Trust.load_without_ceiling(trust_file)
         self._folders = review_folders(trust_file)
         files = [*(file for folder in self._folders for file in sorted(folder.glob("*.note"))), *bundled]
         self._reviews = {each.note: each for each in (Review.parse(read_text(file), str(file)) for file in files)}
@@ -152,7 +152,10 @@ class Reviewed:
         try:
             self._cover_among(deployment, [*self._reviews.values()])
         except NotReviewed as why:
-            return _faulted(deployment, UNREVIEWED, f"{manifest.name} ran under {manifest.hash}, {why}")
+            own = (each for each in self._reviews.values() if each.agent == manifest.name)
+            signings = [(signers(each, self._trust), each.time or deployment.used) for each in own]
+            message = with_dates_missed(f"{manifest.name} ran under {manifest.hash}, {why}", signings)
+            return _faulted(deployment, UNREVIEWED, message)
         change = f"{manifest.name} went from {before.hash[:19] if before else ''} to the wider {manifest.hash}"
         return _faulted(deployment, RAISED, f"{change} at {_utc(deployment.used)}, and no new review allowed that")
 

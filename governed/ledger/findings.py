@@ -79,5 +79,9 @@ def describe_adoption(entry: Mapping[str, object]) -> str:
     return f"{entries} signed with the writer unknown: it may have been anyone who could write to the folder."
 
 
+def describe_pruning(first: int) -> str:
+    return f"The {first:,} entries before these were pruned. Verify their archive too."
+
+
 def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=("ok", "incomplete", "failed").index)

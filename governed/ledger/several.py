@@ -16,7 +16,7 @@ from governed.ledger.anchors import Anchors
 from governed.ledger.checkpoints import Checkpoint, LedgerStart, PathName
 from governed.ledger.entry import time_text
 from governed.ledger.excerpts import LedgerCopy
-from governed.ledger.findings import Finding, Status, Verification, worst
+from governed.ledger.findings import Finding, Status, Verification, describe_pruning, worst
 from governed.ledger.period import ALL_TIME, Period, in_utc
 from governed.ledger.verifying import CheckedCopy, Verifier
 from governed.ledger.vouching.vouched import LATE_SECONDS, Testimonies, check_vouching
@@ -72,8 +72,20 @@ def verify_together(
         if not any(key in each.keys for each in checked.values()):
             found.missing.append(Finding("missing", f"no ledger here is signed by the key {key.name}+{key.id.hex()}"))
     found.missing += _withheld(found)
-    found.unproven += _doubts_about_lists(found)
+    found.unproven += filter(None, [period_missed(found.ledgers, period), *_doubts_about_lists(found)])
     return found
+
+
+def period_missed(ledgers: Sequence[Verification], period: Period) -> str:
+    """A sentence if all the entries lie on one side of the period, and else nothing."""
+    if any(each.findings or not each.began for each in ledgers):
+        return ""
+    began, ended = min(each.began for each in ledgers), max(each.ended for each in ledgers)
+    if period.until and period.until <= began:
+        return f"The evidence begins after the period, at {in_utc(began)}, and shows nothing of it."
+    if period.since and ended < period.since:
+        return f"The evidence ends before the period, at {in_utc(ended)}, and shows nothing of it."
+    return ""
 
 
 def _start_of(copy: LedgerCopy) -> LedgerStart | None:
@@ -106,6 +118,8 @@ def _check_joints(parts: Sequence[tuple[Verification, LedgerStart | None]]) -> N
         if start and start.prev != earlier.head:
             message = f"it has the origin {quoted(later.origin)}, as {earlier.folder} has, and doesn't continue that"
             later.findings.append(Finding("chain", message, later.folder))
+        elif (doubt := describe_pruning(later.first)) in later.unproven:
+            later.unproven.remove(doubt)
 
 
 def _note_unchecked(found: Examination, file: str, starts: Starts) -> None:

@@ -15,7 +15,7 @@ from governed.formats.text import quoted, read_text
 from governed.ledger import entry
 from governed.ledger.checkpoints import Checkpoint, Keys, LedgerStart, PathName, pruned_path, verifier_keys
 from governed.ledger.excerpts import LedgerCopy
-from governed.ledger.findings import Finding, Verification, describe_adoption
+from governed.ledger.findings import Finding, Verification, describe_adoption, describe_pruning
 from governed.ledger.merkle import Frontier, Subtree, cut_subtrees
 from governed.ledger.scanning import Scan, TimeSpan, line_of, scan_all
 from governed.ledger.segments import MANIFEST_HASH, ledger_segments, manifest_path
@@ -83,7 +83,7 @@ class Verifier:
         if start.note:
             self._notes.append(start.note)
             self._check_signature(start.note, pruned_path(self._folder, result.first))
-            result.unproven.append(f"The {result.first:,} entries before these were pruned. Verify their archive too.")
+            result.unproven.append(describe_pruning(result.first))
         # 3. The chain, and each manifest that it mentions.
         cuts = sorted({each.size for each in (*stored.values(), *kept.values())}.union(self._vouched_sizes))
         if not self._check_chain(start, segments, cuts, workers, progress):

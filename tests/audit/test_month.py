@@ -129,6 +129,9 @@ def test_a_sample_can_be_drawn_again_by_hand_and_its_proofs_hold():
         proven = {json.loads(proof["entry"])["type"] for proof in each["proofs"]}
         assert {"run.started", "tool.decided", "approval.asked", "approval.moved", "tool.finished"} <= proven
     assert cli("ledger", "check-proof", "s.json", *KEYS).exit_code == 0
+    for name in ("calls", "approvals", "manifests"):
+        cli("ledger", "sample", "week.zip", "--table", name, "--size", 99, "--seed", "Q1", "-o", "all.json")
+        assert cli("ledger", "check-proof", "all.json", *KEYS).exit_code == 0
     Path("s.json").write_text(Path("s.json").read_text().replace('\\"approve\\"', '\\"reject\\"', 1))
     assert cli("ledger", "check-proof", "s.json", *KEYS).exit_code == 1
 
@@ -285,7 +288,9 @@ def test_half_a_bundle_is_refused():
 
 def test_a_pruned_ledger_is_bundled_and_vouched_for_with_its_archive():
     assert "Moved" in cli("ledger", "prune", "a", "--before", "2026-03-20", "--archive", "old", "--key", "a.key").stdout
-    assert cli("ledger", "audit", "old", *HOSTS, *ANCHORS, *WEEK).exit_code == 0
+    whole = cli("ledger", "audit", "old", *HOSTS, *ANCHORS, *WEEK)
+    assert whole.exit_code == 0 and "their archive" not in whole.stdout
+    assert "Verify their archive too" in cli("ledger", "verify", "a").stdout
     assert cli("ledger", "bundle", *HOSTS, "old", *WEEK, *ANCHORS, "-o", "both.zip").exit_code == 0
     assert table("calls", "both.zip") == table("calls", "week.zip") and standalone("both.zip").returncode == 0
     assert "ask for the archive" in cli("ledger", "bundle", *HOSTS, *WEEK, "-o", "less.zip").stdout

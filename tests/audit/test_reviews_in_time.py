@@ -1,6 +1,7 @@
 """The audit agrees with the gate on what was reviewed, and says whether that came first."""
 
 import json
+import re
 from datetime import datetime
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from governed import Agent, Ledger, Runtime, ScriptedModel
 from governed.audit import audit
+from governed.errors import RefusedError
 from governed.formats.notes import Note, SigningKey
 from governed.review.gate import reviews
 from tests.audit.kit import refund
@@ -147,3 +149,22 @@ def test_a_bundle_brings_the_reviews_and_what_they_are_of(work, monkeypatch):
     Path("trust.yaml").rename("apart/trust.yaml")
     monkeypatch.chdir("apart")
     assert rows("all.zip")[0]["review"] == "reviewed before use, by the signer's clock"
+
+
+def test_neither_the_audit_nor_a_runtime_needs_the_file_of_the_ceiling():
+    write({"trust.yaml": json.dumps(json.loads(Path("trust.yaml").read_text()) | {"ceiling": "absent.yaml"})})
+    review(None, 100, "02-01")
+    run(100, "03-01", trust="trust.yaml")
+    assert findings() == [] and cli("ledger", "report", *TRUST).exit_code == 0
+    write({"m.json": limited_to(100).manifest().to_json()})
+    assert "absent.yaml" in cli("manifest", "diff", "none", "m.json", *TRUST).stderr
+
+
+def test_a_review_outside_its_signers_dates_is_named_with_its_date():
+    review(None, 100, "02-20")
+    trust(until="2026-02-15")
+    words = r"The review by ana doesn't count: its date, 2026-02-20, is outside .* \(until 2026-02-15\)"
+    with pytest.raises(RefusedError, match=words):
+        run(100, "03-01", trust="trust.yaml")
+    run(100, "03-01")
+    assert re.search(words, findings()[0])

@@ -119,7 +119,8 @@ def test_the_standalone_verifier_is_short_and_passes_what_is_sound():
     source = (ROOT / "docs/verify_ledger.py").read_text("utf-8")
     assert len(source.splitlines()) < 250 and "import governed" not in source and "from governed" not in source
     serve(support(labels={"private": {"paths": ["clientèle/**", "😀/**"]}}), key=KEY, segment_bytes=3_000)
-    assert standalone_verifier().stdout == f"{len(entries())} entries, of which 0 aren't signed\n"
+    origin = entries()[0]["origin"]
+    assert standalone_verifier().stdout == f"{origin!a}: {len(entries())} entries, of which 0 aren't signed\nok\n"
     cli("ledger", "prune", LEDGER, "--before", "0s", "--discard", "--key", KEY)
     shutil.copy(CHECKPOINT, "kept")
     assert entries()[0]["seq"] > 0 and standalone_verifier().returncode == 0

@@ -80,7 +80,7 @@ def test_the_result_comes_first_and_each_question_has_its_answer(opened):
     assert {bar.get_attribute("class") for bar in page.locator("svg rect").all()} == {"allow", "ask", "deny"}
     assert "read_file\tfilesystem.deny .env\t1" in section(page, "Denials")
     assert all(
-        words in section(page, "Approvals") for words in ("amount=900 customer=c-9", "approve by m-3 (principal)")
+        words in section(page, "Approvals") for words in ("amount=900 customer=c-9", "approved by m-3 (principal)")
     )
     assert "drafts/\tfile\tprivate\t1" in section(page, "Where data went")
     allowed = ["write drafts/**", "at most 2 calls", "reviewed before use", "security, at 20", f"to {last}"]
@@ -127,6 +127,16 @@ def test_the_filters_find_the_right_rows_of_a_month(month, opened):
     page.click("#found button.run")
     page.wait_for_selector("#timeline td:text-is('run.resumed')")
     assert month.calls[0].run in page.inner_text("dialog h2")
+    ledgers = set(page.locator("#timeline td:nth-child(3)").all_inner_texts())
+    assert ledgers == {entries(folder=host)[0]["origin"] for host in HOSTS}
+
+
+def test_find_is_printed_only_once_it_is_used(opened):
+    serve()
+    page = opened()
+    assert "calls match" not in printed(page) and "Person" not in printed(page)
+    find(page, tool="refund")
+    assert "2 of 7 calls match" in printed(page) and "Person" not in printed(page)
 
 
 def test_every_approval_of_a_month_prints_on_a4(month, opened):

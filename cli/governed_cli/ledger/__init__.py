@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from governed_cli.ledger import evidence, exporting, handing_over, keeping, reading
+from governed_cli.ledger import entry_proofs, evidence, exporting, handing_over, keeping, reading
 
 _COMMANDS = [
-    *(evidence.verify, evidence.audit, evidence.report, evidence.prove, evidence.check_proof),
+    *(evidence.verify, evidence.audit, evidence.report, entry_proofs.prove, entry_proofs.check_proof),
     *(reading.show, exporting.export, handing_over.sample, handing_over.bundle),
     *(keeping.seal, keeping.prune, keeping.erase, keeping.catch_up),
 ]

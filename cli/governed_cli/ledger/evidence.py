@@ -15,15 +15,16 @@ from governed_cli.ledger.examining import (
     audit_summary,
     evidence_options,
     examine,
+    note_period,
     print_findings,
     print_unproven,
     print_verification,
     trust_options,
     verification_data,
 )
-from governed_cli.ledgers import EXIT_CODES, counted, folder_argument, folders_argument, print_status
+from governed_cli.ledgers import EXIT_CODES, counted, folders_argument, print_status
 from governed_cli.output import print_json, say
-from governed_cli.writing import opened_output, output_option
+from governed_cli.writing import opened_output
 
 
 @click.command()
@@ -98,34 +99,6 @@ def audit(
 
 
 @click.command()
-@folder_argument
-@click.argument("seq", type=int)
-@output_option
-def prove(folder: str, seq: int, output: str) -> None:
-    """Write a file that shows one entry to be in the ledger, and shows no other."""
-    from governed.ledger import proofs
-
-    text = proofs.prove(folder, seq).to_json()
-    with opened_output(output, [folder]) as stream:
-        stream.write(text)
-
-
-@click.command("check-proof")
-@click.argument("file")
-@click.option("--key", "keys", metavar="FILE.pub", multiple=True, required=True, help="The ledger's verifier key.")
-def check_proof(file: str, keys: Names) -> None:
-    """Check a file from `prove` or `sample`, and print each entry that it proves. It needs no ledger."""
-    from governed.ledger.checkpoints import verifier_keys
-    from governed.ledger.proofs import load_proofs
-
-    known = verifier_keys(keys)
-    for seq, proof in [(proof.check(known)["seq"], proof) for proof in load_proofs(file)]:
-        head = proof.checkpoint
-        print_status("ok", f"this is entry {seq} among the {head.size:,} signed ones of {inert(head.origin)}")
-        say(proof.line)
-
-
-@click.command()
 @folders_argument
 @evidence_options
 @trust_options
@@ -142,4 +115,5 @@ def report(folders: Names, trust: str | None, reviewed: Names, output: str, **op
         stream.write(page)
     if output != "-":
         print_status(result.status, f"{output}: {audit_summary(result)}")
+    note_period(result)
     sys.exit(EXIT_CODES[result.status])

@@ -14,7 +14,7 @@ import click
 from governed.formats.text import inert
 from governed_cli.agents import Command
 from governed_cli.ledgers import counted, print_status
-from governed_cli.output import say
+from governed_cli.output import note, say
 
 if TYPE_CHECKING:
     from governed.audit.auditing import Audit
@@ -88,6 +88,13 @@ def print_findings(findings: Iterable[Finding]) -> None:
 def print_unproven(doubts: Iterable[str]) -> None:
     for doubt in doubts:
         say(f"  Not proven: {inert(doubt)}", dim=True)
+
+
+def note_period(result: Audit) -> None:
+    from governed.audit.period_notes import period_notes
+
+    for text in period_notes(result.ledgers, result.totals, result.period):
+        note(text)
 
 
 def audit_summary(result: Audit) -> str:

@@ -12,7 +12,7 @@ import click
 
 from governed.errors import InputError
 from governed_cli.agents import Command
-from governed_cli.ledger.examining import Names, examine, trust_options
+from governed_cli.ledger.examining import Names, examine, note_period, trust_options
 from governed_cli.ledger.reading import EntrySelection, filter_options
 from governed_cli.ledgers import folders_argument
 from governed_cli.output import FINDING, FINE, note
@@ -88,6 +88,7 @@ def _export_table(
             write_table_csv(table, rows, _for_spreadsheets(stream))
         else:
             write_table_jsonl(rows, stream)
+    note_period(result)
     if not result.ok:
         note(f"The audit of these entries is {result.status}: `governed ledger audit` says why.")
     return FINDING if result.findings else FINE

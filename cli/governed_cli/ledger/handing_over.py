@@ -11,7 +11,15 @@ from typing import Any
 import click
 
 from governed.errors import InputError
-from governed_cli.ledger.examining import Names, audit_summary, evidence_options, examine, print_findings, trust_options
+from governed_cli.ledger.examining import (
+    Names,
+    audit_summary,
+    evidence_options,
+    examine,
+    note_period,
+    print_findings,
+    trust_options,
+)
 from governed_cli.ledger.exporting import check_tool, table_option
 from governed_cli.ledgers import EXIT_CODES, counted, folders_argument, print_status
 from governed_cli.output import INCOMPLETE, note
@@ -55,6 +63,7 @@ def bundle(folders: Names, trust: str | None, reviewed: Names, output: str, **op
             packing.write_zip(folder, stream)
     print_status(result.status, f"{output}: {counted(len(result.ledgers), 'ledger')}, {audit_summary(result)}")
     print_findings([*result.findings, *(each for ledger in result.ledgers for each in ledger.open), *result.open])
+    note_period(result)
     sys.exit(EXIT_CODES[result.status])
 
 
@@ -97,6 +106,7 @@ def sample(
     with opened_output(output, folders) as stream:
         stream.write(json.dumps(data, indent=2) + "\n")
     note(f"Drew {len(rows):,} of {population:,} {table}.")
+    note_period(result)
     if not result.ok:
         note(f"Their audit is {result.status}: `governed ledger audit` says why.")
     if unproven := sum(bool(row.unproven) for row in rows):

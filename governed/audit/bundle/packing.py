@@ -43,7 +43,7 @@ from the operator too:
 
     python verify_ledger.py BUNDLE.zip OPERATOR.pub --witness-key WITNESS.pub --witnessed LIST
 
-The keys in keys/ prove nothing: whoever forged this file could have forged them. Get each from its holder.
+Get each key from its holder. One that came with this file proves nothing: whoever forged the file could forge that too.
 """
 
 

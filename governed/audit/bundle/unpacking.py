@@ -23,6 +23,7 @@ from governed.ledger.excerpts import LATER, LedgerCopy
 from governed.ledger.findings import Finding, Verification
 from governed.ledger.merkle import Frontier
 from governed.ledger.period import ALL_TIME, Period, in_utc
+from governed.ledger.segments import segments
 from governed.ledger.several import Examination, distinct, verify_together
 from governed.ledger.vouching.witness_list import WitnessList
 
@@ -41,7 +42,8 @@ class GivenEvidence:
         return [each.folder for each in self.copies]
 
     def bundled(self, folder: str) -> list[Path]:
-        return sorted(self.unpacked.glob(f"{folder}/*")) if self.unpacked else []
+        files = self.unpacked.glob(f"{folder}/*") if self.unpacked else ()
+        return sorted(each for each in files if MEMBER.fullmatch(f"{folder}/{each.name}"))
 
     def verify(
         self,
@@ -85,12 +87,15 @@ class GivenEvidence:
 @contextmanager
 def opened_evidence(given: Iterable[PathName] | PathName) -> Iterator[GivenEvidence]:
     paths = distinct(given)
-    bundles = [each for each in paths if each.is_file() and (each.suffix == ".zip" or zipfile.is_zipfile(each))]
+    bundles = [each for each in paths if _is_bundle(each)]
     if not bundles:
         yield GivenEvidence([LedgerCopy(each) for each in paths])
         return
     if len(paths) > 1:
         raise InputError(f"{bundles[0]} is a bundle, which is read alone", "Give each to a command of its own.")
+    if bundles[0].is_dir():
+        yield unpacked_evidence(bundles[0], str(bundles[0]))
+        return
     with tempfile.TemporaryDirectory(prefix="governed-bundle-") as folder:
         try:
             _unpack(bundles[0], Path(folder))
@@ -111,9 +116,16 @@ def unpacked_evidence(folder: Path, file: str) -> GivenEvidence:
         copies = [_copy_of(each, folder / "ledgers" / each.folder) for each in index.ledgers]
     except (msgspec.DecodeError, ValueError) as error:
         raise InputError(f"{file}: its {INDEX} is damaged: {error}") from None
-    if sorted(each.folder for each in copies) != sorted(folder.glob("ledgers/*")):
+    if sorted(each.folder for each in copies) != sorted(filter(Path.is_dir, folder.glob("ledgers/*"))):
         raise InputError(f"{file} doesn't hold the ledgers that its {INDEX} lists")
     return GivenEvidence(copies, folder, file, Period(index.since, index.until))
+
+
+def _is_bundle(path: Path) -> bool:
+    """As it was sent, or unzipped."""
+    if path.is_dir():
+        return (path / INDEX).is_file() and not segments(path)
+    return path.is_file() and (path.suffix == ".zip" or zipfile.is_zipfile(path))
 
 
 def _copy_of(ledger: BundledLedger, folder: Path) -> LedgerCopy:

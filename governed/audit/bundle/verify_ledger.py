@@ -3,7 +3,8 @@
 python verify_ledger.py DIR|BUNDLE.zip KEY.pub [CHECKPOINT...] [--key KEY.pub] [--witness-key FILE] [--witnessed LIST]
 
 It checks the chain, the manifests, the signatures, a bundle's period, and what witnesses cosigned. It doesn't check
-entries' times or timestamps, and decides no call again. It exits with 1 for a failure, and 3 if something is lacking.
+entries' times or timestamps, and decides no call again. It exits with 1 for a failure, 2 for a bad argument, and 3
+if something is lacking.
 """
 
 import json
@@ -12,10 +13,11 @@ import zipfile
 from argparse import ArgumentParser
 from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -30,6 +32,11 @@ def require(condition: object, problem: str) -> None:
         sys.exit(f"failed: {ascii(problem)[1:-1]}")
 
 
+def refuse(problem: str) -> NoReturn:
+    print(f"error: {ascii(problem)[1:-1]}", file=sys.stderr)
+    sys.exit(2)
+
+
 def text_of(file: Place) -> str:
     require(file.exists(), f"{file} is missing")
     return file.read_text("utf-8-sig").strip()
@@ -40,8 +47,11 @@ def within(folder: Place, suffix: str = "") -> list[Place]:
 
 
 def key_in(file: str) -> Key:
-    name, _, public = text_of(Path(file)).split("+", 2)
-    return name, b64decode(public)[1:]
+    with suppress(OSError, ValueError):
+        name, _, encoded = Path(file).read_text("utf-8-sig").strip().split("+", 2)
+        if len(public := b64decode(encoded, validate=True)[1:]) == 32:
+            return name, public
+    refuse(f"{file} isn't a file with a verifier key, such as ledger.pub")
 
 
 def signers(note: str, keys: list[Key], kind: bytes = PLAIN) -> dict[Key, int]:
@@ -120,7 +130,7 @@ def read_entries(folder: Place, entries: Iterator[dict[str, Any]], origin: str) 
             require((entry["type"], entry.get("version")) == ("ledger.created", 1), "this isn't format 1")
             require(entry["origin"] == origin, f"the checkpoint is of {origin}")
         if entry["type"] == "ledger.adopted":
-            print(f"seq {entry['from']} to {entry['to'] - 1} were signed with the writer unknown")
+            print(f"{origin!a}: seq {entry['from']} to {entry['to'] - 1} were signed with the writer unknown")
         if "manifest" in entry:
             manifests.add(entry["manifest"])
         times[1:] = [entry["time"]]
@@ -168,10 +178,10 @@ def verify(
                 (named, tree.roots.get(int(size))) == (origin, b64decode(claimed)), f"the first {size} entries differ"
             )
             vouched = max([vouched, *((int(size), time) for time in signers(note, witnesses, COSIGNATURE).values())])
-    print(f"{end} entries, of which {max(end - int(signed), 0)} aren't signed")
+    print(f"{origin!a}: {end} entries, of which {max(end - int(signed), 0)} aren't signed")
     if witnesses:
         when = f", by {datetime.fromtimestamp(vouched[1], UTC):%Y-%m-%d %H:%M:%S} UTC" if vouched[0] else ""
-        print(f"a witness vouches for the first {vouched[0]}{when}")
+        print(f"{origin!a}: a witness vouches for the first {vouched[0]}{when}")
     return end <= int(signed) and (not witnesses or end <= vouched[0])
 
 
@@ -183,10 +193,13 @@ def main() -> int:
         parser.add_argument(name, action="append", default=[], metavar="FILE")
     given = parser.parse_args()
     keys, witnesses = [*map(key_in, [given.first_key, *given.key])], [*map(key_in, given.witness_key)]
-    ledgers: list[tuple[Place, dict[str, Any] | None]] = [(Path(given.evidence), None)]
+    evidence = Path(given.evidence)
+    if not (evidence.is_dir() or zipfile.is_zipfile(evidence)):
+        refuse(f"{evidence} {'is no folder and no whole zip file' if evidence.exists() else 'is missing'}")
+    ledgers: list[tuple[Place, dict[str, Any] | None]] = [(evidence, None)]
     since, until = "", "9999"
-    if Path(given.evidence).is_file():
-        bundle = zipfile.Path(given.evidence)
+    if evidence.is_file() or (evidence / "bundle.json").exists():
+        bundle: Place = zipfile.Path(evidence) if evidence.is_file() else evidence
         index = json.loads(text_of(bundle / "bundle.json"))
         require(index["version"] == 1 and index["ledgers"], "this isn't a bundle of version 1")
         ledgers = [(bundle / "ledgers" / each["folder"], each | index) for each in index["ledgers"]]
@@ -205,8 +218,13 @@ def main() -> int:
     is_whole = [verify(folder, bundled, keys, witnesses, seen) for folder, bundled in ledgers]
     for origin in sorted(due - origins):
         print(f"the ledger {origin!a} isn't here")
-    return 0 if all(is_whole) and due <= origins else 3
+    is_complete = all(is_whole) and due <= origins
+    print("ok" if is_complete else "incomplete")
+    return 0 if is_complete else 3
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except Exception as error:  # whatever can't be read proves nothing
+        require(False, f"a file is damaged, or of another kind: {error!r:.200}")

@@ -43,6 +43,7 @@ class Populations:
         self._runs, self._calls = Spool(RunRow), Spool(ToolCallRow)
         self._approvals = ApprovalRows(self._calls)
         self.manifests: dict[str, ManifestRow] = {}  # by hash, in the order of first use
+        self._earlier: dict[str, str] = {}  # when each call began that is from before the period, and went on in it
 
     def calls(self) -> Iterator[ToolCallRow]:
         return (row for row in self._calls if self._period.holds(row.time))
@@ -75,6 +76,8 @@ class Populations:
                     call.outcome, call.ended = record.status, time
                 call.labels = sorted({*call.labels, *labels_of(record)})
                 call.entries.append(place)
+                if record.status != "not_run":
+                    self._note_progress(call, time)
             case ApprovalRecord():
                 self._approvals.note_step(record, origin, place, time)
                 return  # any process may record a step, so it is no use of the manifest
@@ -102,6 +105,10 @@ class Populations:
             answers[approval.answer] += 1
             ends[approval.end] += 1
             given += len(approval.answers)
+        for approval in self._approvals if self._period.since else ():
+            for answer in approval.answers:
+                if asked := self._calls.get(approval.call):
+                    self._note_progress(asked, answer.time)
         return Totals(
             calls=verdicts.total(),
             by_verdict=dict(verdicts),
@@ -111,7 +118,14 @@ class Populations:
             by_end=dict(ends),
             answers=given,
             manifests=len(self.manifests),
+            earlier_calls=len(self._earlier),
+            earlier_since=min(self._earlier.values(), default=""),
         )
+
+    def _note_progress(self, call: ToolCallRow, time: str) -> None:
+        """It was answered, or began or ceased to run."""
+        if call.time < (self._period.since or "") and self._period.holds(time):
+            self._earlier[call.id] = call.time
 
     def _note_start(self, start: RunOpening, origin: str, place: str, time: str) -> None:
         run = self._runs.get(start.run)
@@ -172,6 +186,7 @@ class Populations:
         if verdict == "ask":
             self._approvals.note_question(decided)
         if verdict == "allow":
+            self._note_progress(call, time)
             call.times_allowed += 1
             call.outcome, call.ended = "unknown" if call.outcome == "unknown" else "unfinished", ""
         elif call.outcome not in _MAY_HAVE_RUN:

@@ -144,3 +144,5 @@ class Totals:
     by_end: dict[str, int] = field(default_factory=dict)
     answers: int = 0  # in those approvals
     manifests: int = 0
+    earlier_calls: int = 0  # answered or run in the period, and in none of these counts, since they began before it
+    earlier_since: str = ""  # when the first of those began

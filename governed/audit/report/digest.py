@@ -5,6 +5,8 @@ from __future__ import annotations
 import gzip
 from base64 import b64encode
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 
 from governed.audit.entry_stream import Placed
 from governed.audit.export import summary
@@ -49,12 +51,12 @@ class RowChunks:
 
 
 class Digest:
-    def __init__(self, period: Period) -> None:
+    def __init__(self, period: Period, origins: Mapping[Path, str]) -> None:
         self.entries = RowChunks()
         self.chunks_of: dict[str, tuple[int, int]] = {}  # by root run, the first and the last that hold its entries
         self.destinations: Counter[tuple[str, str, str]] = Counter()  # by labels, kind and place
         self.events: list[tuple[str, str]] = []  # what operators did to the ledgers
-        self._period = period
+        self._period, self._origins = period, origins
 
     def observe(self, placed: Placed, run: RecordedRun | None, mark: str) -> None:
         if not self._period.holds(placed.time):
@@ -64,7 +66,8 @@ class Digest:
             root, chunk = root_of(name), len(self.entries.packed)
             self.chunks_of[root] = self.chunks_of.get(root, (chunk,))[0], chunk
         kind, text = entry.get("verdict", entry.get("type")), summary(entry, record)
-        self.entries.add(placed.time[:23].replace("T", " "), entry["seq"], name, kind, text, mark)
+        time = placed.time[:23].replace("T", " ")
+        self.entries.add(time, entry["seq"], self._origins[placed.folder], name, kind, text, mark)
         if event := _event_text(placed):
             self.events.append((placed.time, event))
         elif isinstance(record, ModelCalled):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from governed.audit.auditing import Audit
+from governed.audit.period_notes import earlier_calls_note
 from governed.audit.reviewed import RECORDED_BEFORE, SIGNED_BEFORE
 from governed.ledger import Finding, Verification
 from governed.ledger.anchors import Anchors
 from governed.ledger.period import in_utc
+from governed.ledger.several import period_missed
 
 # The checks that answer each question. Any other is about the calls.
 _CHAIN = ("chain", "checkpoint", "manifest", "period")
@@ -85,12 +87,21 @@ def checks_made(audit: Audit, anchors: Anchors, standings: set[str] | None) -> l
 
 
 def headline_of(audit: Audit, anchors: Anchors, checks: Sequence[CheckResult]) -> Headline:
+    headline = _headline_of_checks(audit, anchors, checks)
+    if earlier := earlier_calls_note(audit.totals, audit.period):
+        return replace(headline, caveat=f"{headline.caveat} {earlier}")
+    return headline
+
+
+def _headline_of_checks(audit: Audit, anchors: Anchors, checks: Sequence[CheckResult]) -> Headline:
     _, signature, history, *_ = checks
     if audit.status == "failed":
         count = len(audit.findings)
         return Headline("failed", "This evidence doesn't hold", f"The audit has {count:,} finding{'s' * (count > 1)}.")
     if audit.status == "incomplete":
         return Headline("incomplete", "Incomplete", "Nothing was found wrong, but some of it couldn't be judged.")
+    if missed := period_missed(audit.ledgers, audit.period):
+        return Headline("partial", "No evidence of this period", missed)
     if signature.state != "passed" and history.state != "passed":
         caveat = "Anyone could have rewritten these entries, or cut them short."
         return Headline("partial", "Consistent, but no signature was checked", caveat)

@@ -14,7 +14,8 @@ const TABLES = {
   },
   runs: { columns: ["Started", "For", "Tenant", "Agent", "Status", "Allowed", "Denied", "Run"], person: ["For"] },
   entries: {
-    columns: ["Time", "Seq", "Run", "Kind", "What", "Audit"], verdict: "Kind", verdicts: ["allow", "ask", "deny"],
+    columns: ["Time", "Seq", "Ledger", "Run", "Kind", "What", "Audit"],
+    verdict: "Kind", verdicts: ["allow", "ask", "deny"],
   },
 };
 const NUMBERS = ["Seq", "Allowed", "Denied"];
@@ -97,7 +98,7 @@ function cell(column, text) {
     holder.append(element("button", text, "run"));
     return holder;
   }
-  const isProse = ["What", "Arguments", "Rule"].includes(column);
+  const isProse = ["What", "Arguments", "Rule", "Ledger"].includes(column);
   return element("td", text, isProse ? "what" : COLOURED.test(text) ? text : "");
 }
 
@@ -119,7 +120,16 @@ function sortingHeading(column, index) {
   return heading;
 }
 
+// Only a search that someone has made is printed, with only the fields that they filled in.
+function markUnused() {
+  const [table, ...filters] = form.elements;
+  const isBlank = (field) => field.disabled || !field.value;
+  for (const field of filters) field.parentElement.classList.toggle("unused", isBlank(field));
+  form.parentElement.classList.toggle("unused", table.selectedIndex === 0 && filters.every(isBlank));
+}
+
 async function show() {
+  markUnused();
   const name = form.elements.table.value;
   const place = document.getElementById("found");
   view.turn++;
@@ -163,7 +173,7 @@ async function showRun(root) {
   if (!dialog.open) dialog.showModal();
   const [run] = await rowsOf(chunksOf("runs"), root, 7);
   const chunks = run ? chunksOf("entries").slice(Number(run[8]), Number(run[9]) + 1) : chunksOf("entries");
-  const rows = await rowsOf(chunks, root, 2);
+  const rows = await rowsOf(chunks, root, TABLES.entries.columns.indexOf("Run"));
   const fill = (count) => {
     const more = element("button", `Show more of its ${rows.length.toLocaleString("en")} entries`, "more");
     Object.assign(more, { hidden: count >= rows.length, onclick: () => fill(count * 4) });

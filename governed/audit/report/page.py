@@ -24,7 +24,7 @@ _SEPARATOR = " · "  # between people in one cell
 
 
 def audit_and_render(auditor: Auditor, trust: PathName | None, reviewed: Sequence[PathName]) -> tuple[Audit, str]:
-    digest = Digest(auditor.result.period)
+    digest = Digest(auditor.result.period, auditor.origins)
     audit, populations = auditor.run(trust, reviewed, digest.observe), auditor.populations
     template, style, script = (
         Path(__file__).with_name(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
@@ -58,7 +58,7 @@ def audit_and_render(auditor: Auditor, trust: PathName | None, reviewed: Sequenc
         events=sections.events_section(digest),
         denials=sections.denials_section(calls.denials),
         destinations=sections.destinations_section(digest),
-        approvals=sections.approvals_section(populations.approvals(), audit.totals.approvals),
+        approvals=sections.approvals_section(populations.approvals(), audit.totals.approvals, calls.denied_by),
         data="".join(
             f'<script type="text/plain" class="{kind}">{chunk}</script>\n'
             for kind, chunks in (
@@ -78,14 +78,21 @@ class _CallSummary:
     def __init__(self, populations: Populations) -> None:
         self.chunks = RowChunks()
         self.by_minute: Counter[tuple[str, str]] = Counter()
-        self.denials: Counter[tuple[str, str]] = Counter()
+        self.denials: Counter[tuple[str, str, str]] = Counter()
+        self.denied_by: dict[str, str] = {}  # by approval, the rule that then stopped its call
         for row in populations.calls():
             self.by_minute[row.time[:16], row.verdict] += 1
-            if row.final_verdict == "deny":
-                self.denials[row.tool, row.final_rule] += 1
-            self.denials.update((f"{row.tool} (redirect or connection)", rule) for rule in set(row.denied_hops))
-            who = row.principal, row.tenant, row.tool, row.arguments, row.verdict, row.rule
-            self.chunks.add(to_the_second(row.time), *who, _SEPARATOR.join(row.approvers), row.outcome, row.run)
+            rule = row.rule
+            if row.verdict == "deny":
+                self.denials[row.tool, row.rule, "with no question"] += 1
+            elif row.final_verdict == "deny":
+                self.denials[row.tool, row.final_rule, "after a question"] += 1
+                self.denied_by[row.approval] = row.final_rule
+                rule += f", then denied by {row.final_rule}"
+            self.denials.update((row.tool, each, "at a redirect or connection") for each in set(row.denied_hops))
+            call = row.principal, row.tenant, row.tool, row.arguments, row.verdict, rule
+            outcome = row.outcome.replace("_", " ")
+            self.chunks.add(to_the_second(row.time), *call, _SEPARATOR.join(row.approvers), outcome, row.run)
 
 
 def _period_text(audit: Audit) -> str:

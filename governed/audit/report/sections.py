@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from governed.audit.auditing import Audit
 from governed.audit.entry_stream import StoredManifests
+from governed.audit.export import answer_text
 from governed.audit.halt_checks import RecordedHalt
-from governed.audit.populations.table_rows import ApprovalRow, ManifestRow, Totals
+from governed.audit.populations.table_rows import ApprovalRow, ManifestRow, RecordedAnswer, Totals
 from governed.audit.report.digest import Digest
 from governed.audit.report.headline import CheckResult
 from governed.audit.report.markup import NONE, Markup, lines, run_link, table, tag, together, unbroken
@@ -20,7 +21,7 @@ from governed.ledger.period import to_the_second
 from governed.review.render.inspection import permission_rows, setting_rows
 
 _IN_THE_FILE = "All are under “Find” in this report's HTML file"
-_VERDICT_WORDS = {"allow": "allowed with no question", "ask": "put to a person", "deny": "denied"}
+_VERDICT_WORDS = {"allow": "allowed with no question", "ask": "put to a person", "deny": "denied with no question"}
 _OUTCOME_WORDS = {
     "ok": "ran",
     "error": "ran and failed",
@@ -101,7 +102,8 @@ def halts_section(halts: Sequence[RecordedHalt]) -> Markup:
     return table(("Set", "By", "Stops", "Reason", "Lifted", "Halt"), rows, len(rows), f"{_IN_THE_FILE}.")
 
 
-def approvals_section(approvals: Iterable[ApprovalRow], total: int) -> Markup:
+def approvals_section(approvals: Iterable[ApprovalRow], total: int, denied_by: Mapping[str, str]) -> Markup:
+    """`denied_by` has the rule that stopped a call after its question, by approval."""
     rows = (
         (
             lines([_time(row.time), run_link(row.run)]),
@@ -113,11 +115,8 @@ def approvals_section(approvals: Iterable[ApprovalRow], total: int) -> Markup:
                 ]
             ),
             tag("span", row.answer, kind=row.answer),
-            lines(
-                lines([f"{each.decision} by {each.by} ({each.authenticated_by})", _time(each.time)])
-                for each in row.answers
-            ),
-            row.end,
+            lines(map(_answer, row.answers)),
+            lines([row.end, _denial(denied_by[row.id])]) if row.id in denied_by else row.end,
         )
         for row in approvals
     )
@@ -125,9 +124,15 @@ def approvals_section(approvals: Iterable[ApprovalRow], total: int) -> Markup:
     return table(("Asked, in run", "For", "Call", "Answer", "Given", "End"), rows, total, elsewhere)
 
 
-def denials_section(denials: Counter[tuple[str, str]]) -> Markup:
-    rows = [(*key, count) for key, count in denials.most_common()]
-    return table(("Tool", "Rule", "Calls"), rows, len(rows), f"{_IN_THE_FILE}.")
+def denials_section(denials: Counter[tuple[str, str, str]]) -> Markup:
+    """By tool, rule and moment. The sums tie the table to the figure of calls by verdict."""
+    rows = [(tool, rule, count, moment) for (tool, rule, moment), count in denials.most_common()]
+    sums: Counter[str] = Counter()
+    for (_, _, moment), count in denials.items():
+        sums[moment] += count
+    parts = ", ".join(f"{count:,} {moment}" for moment, count in sums.most_common())
+    summary = [tag("p", f"{sums.total():,} in all: {parts}.", kind="none")] if len(sums) > 1 else []
+    return together([*summary, table(("Tool", "Rule", "Calls", "Denied"), rows, len(rows), f"{_IN_THE_FILE}.")])
 
 
 def destinations_section(digest: Digest) -> Markup:
@@ -167,7 +172,24 @@ def _permissions(row: ManifestRow, stored: StoredManifests) -> Markup:
     allowed = table(
         ("Skill", "Tool", "Risk", "Enforcement", "May"), rows, len(rows), "`governed manifest inspect` has all."
     )
-    return together([_definitions((name.capitalize(), text) for name, text in setting_rows(manifest)), allowed])
+    return together([_definitions((_label(name), text) for name, text in setting_rows(manifest)), allowed])
+
+
+def _label(setting: str) -> str:
+    """A child agent's name may stand before the setting's, and stays as it is."""
+    owner, _, name = setting.rpartition("'s ")
+    words = name.replace("_", " ")
+    return f"{owner}'s {words}" if owner else words.capitalize()
+
+
+def _answer(answer: RecordedAnswer) -> Markup:
+    refusal = f": {answer.refusal}" if answer.refusal else ""
+    return lines([answer_text(answer.decision, answer.by, answer.authenticated_by) + refusal, _time(answer.time)])
+
+
+def _denial(rule: str) -> Markup:
+    halt = rule.removeprefix("halts.")
+    return tag("span", f"by the halt {halt}" if halt != rule else f"by {rule}", kind="deny")
 
 
 def _definitions(facts: Iterable[tuple[str, object]]) -> Markup:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
 
 from governed.formats import document
 from governed.formats.node import DocumentNode
@@ -56,6 +57,14 @@ class Trust:
     @classmethod
     def load(cls, file: str | os.PathLike[str], read: Callable[[str], str] = read_text) -> Trust:
         """`read` gives a file's text, and so can take it from a git ref. The ceiling is relative to the trust file."""
+        trust = cls.load_without_ceiling(file, read)
+        if (name := trust.ceiling_file) is None:
+            return trust
+        return replace(trust, ceiling=Ceiling.from_node(document.parse(read(name), name)))
+
+    @classmethod
+    def load_without_ceiling(cls, file: str | os.PathLike[str], read: Callable[[str], str] = read_text) -> Trust:
+        """For whatever doesn't apply the ceiling, and so needs no copy of its file."""
         name = os.fspath(file)
         root = document.parse(read(name), name)
         root.require_version("trust file")
@@ -70,12 +79,28 @@ class Trust:
         return cls(
             reviewers,
             threshold,
-            ceiling=Ceiling.from_node(document.parse(read(ceiling), ceiling)) if ceiling else None,
             ceiling_file=ceiling,
             ci_key=read_key(keys["ci_key"], "ci_key") if "ci_key" in keys else None,
             claims=read_claims(keys["claims"]) if "claims" in keys else (),
             exclude=keys["exclude"].texts() if "exclude" in keys else (),
         )
+
+
+def with_dates_missed(message: str, signings: Iterable[tuple[Sequence[Reviewer], datetime]]) -> str:
+    """Adds a sentence for each review outside its signer's dates. `signings` are each one's signers and time."""
+    missed = [
+        f"The review by {each.name} doesn't count: its date, {time.astimezone(UTC).date()},"
+        f" is outside the dates that the trust file gives them ({_dates(each)})"
+        for signers, time in signings
+        for each in signers
+        if not any(same.name == each.name and same.is_valid_at(time) for same in signers)
+    ]
+    return ". ".join([message, *dict.fromkeys(missed)])
+
+
+def _dates(reviewer: Reviewer) -> str:
+    ends = {"from": reviewer.first_day, "until": reviewer.last_day}
+    return " ".join(f"{word} {day}" for word, day in ends.items() if day not in (date.min, date.max))
 
 
 def _server(node: DocumentNode) -> Server:

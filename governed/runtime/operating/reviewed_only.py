@@ -12,7 +12,8 @@ from governed.ledger.records import ManifestReviewed
 from governed.manifest import Manifest
 from governed.review.gate.coverage import NotReviewed, cover_for, kept_in
 from governed.review.gate.reviews import FOLDER, read_reviews
-from governed.review.gate.trust import Trust
+from governed.review.gate.trust import Trust, with_dates_missed
+from governed.review.gate.weighing import signers
 
 
 class ReviewedOnly:
@@ -21,7 +22,7 @@ class ReviewedOnly:
     def __init__(self, trust: str | os.PathLike[str], reviews: str | os.PathLike[str] | None) -> None:
         if reviews is not None and not os.path.isdir(reviews):
             raise InputError(f"{os.fspath(reviews)} isn't a folder of reviews")
-        self._trust = Trust.load(trust)
+        self._trust = Trust.load_without_ceiling(trust)
         self._folder = os.path.abspath(reviews or os.path.join(os.path.dirname(trust), FOLDER))
         self._reviews = read_reviews(self._folder)
         self._admitted: set[str] = set()
@@ -30,12 +31,15 @@ class ReviewedOnly:
     def admit(self, manifest: Manifest, recorder: Recorder) -> None:
         if manifest.hash in self._admitted:
             return
-        find = partial(kept_in, [self._folder])
+        find, now = partial(kept_in, [self._folder]), datetime.now(UTC)
         try:
-            cover = cover_for(manifest, self._reviews, self._trust, datetime.now(UTC), find)
+            cover = cover_for(manifest, self._reviews, self._trust, now, find)
         except NotReviewed as why:
             advice = f"A reviewer runs `governed manifest approve none MANIFEST --key FILE`, for {self._folder}."
-            raise RefusedError(f"{manifest.name} compiles to the manifest {manifest.hash}, {why}", advice) from None
+            own = (each for each in self._reviews if each.agent == manifest.name)
+            signings = [(signers(each, self._trust), each.time or now) for each in own]
+            message = f"{manifest.name} compiles to the manifest {manifest.hash}, {why}"
+            raise RefusedError(with_dates_missed(message, signings), advice) from None
         for each in filter(None, (manifest, cover.wider)):
             recorder.store_manifest(each.hash, each.to_json)
         notes, within = [str(review.note) for review in cover.reviews], cover.wider.hash if cover.wider else None
