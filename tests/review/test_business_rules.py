@@ -242,7 +242,8 @@ def test_a_pull_request_that_changes_and_to_or_fails_with_a_witness():
     save("manifest.json", Agent.load("agent.yaml"))
     done = cli("manifest", "diff", "manifest.json", "manifest.json", "--base", "main")
     assert done.exit_code == 1
-    assert "was denied, now allowed, since tools.refund.require[0] required that o.customer ==" in done.stdout
+    assert "was denied, now allowed\n" in done.stdout and 'when order("a") finds' in done.stdout
+    assert "since tools.refund.require[0] required that o.customer ==" in done.stdout
 
 
 @pytest.mark.parametrize(("that", "code"), [("args.amount <= 50", 0), ("args.amount <= 500", 1)])
