@@ -86,7 +86,8 @@ async def test_a_reply_that_is_cut_off_fails(url, api):
 
 
 async def test_a_full_context_says_so(url):
-    assert "The context is full" in (await run(Agent("a", model=smol(url, "ollama")), "word " * 3000)).error.advice
+    model = ProviderModel("ollama", "smol", base_url=url, context=512)
+    assert "The context is full" in (await run(Agent("a", model=model), "word " * 3000)).error.advice
 
 
 def test_the_models_own_call_is_allowed_under_one_policy_and_denied_under_another(url, work):

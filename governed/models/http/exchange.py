@@ -156,7 +156,7 @@ class Exchange(Model):
             how = f"answered HTTP {cause.status}" if cause.status else "failed"
             said = quoted(" ".join(self._without_secrets(cause.said, headers).split()), 400)
             advice = cause.advice(self._sign_in.advice, target.preset.if_unknown.format(name=target.name))
-            if cause.status == httpx.codes.NOT_FOUND:
+            if cause.status == httpx.codes.NOT_FOUND and "`base_url`" in advice:
                 advice += f" The request went to {quoted(self._url.path)}."
             return ProviderError(f"{self._who} {how}: {said}", advice, transient=cause.transient, wait=cause.wait)
         if isinstance(cause, NotHttp):
