@@ -32,7 +32,7 @@ reference: schemas .venv/has-dev
 
 # Installs and starts real servers; see CONTRIBUTING.md.
 test-real: .venv/has-real
-	$(BIN)/pytest -m real --timeout 1500
+	$(BIN)/pytest -m real -n 2 --dist loadfile --timeout 1500
 
 # Fails if a manifest is stale, an example may do more than at the git ref BASE, or a claim of trust.yaml isn't proven.
 gate: .venv/has-solver

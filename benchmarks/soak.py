@@ -23,6 +23,8 @@ from governed.audit import audit
 
 CLIENTS = 16
 TOKENS = {name: f"{name}-0123456789abcdef" for name in ("plain", "leaving", "careful")}
+# What has ended is kept for a week, so here a week takes 20 seconds.
+GOVERNED = "from governed import limits; limits.KEPT_SECONDS = 20; from governed_cli import main; main()"
 TOOL = """
 from governed import tool
 
@@ -52,7 +54,7 @@ class Server:
     def start(self):
         words = f"serve agent.yaml --principals principals.yaml --per-minute 1000000 --port {self.port}"
         environment = os.environ | {name.upper(): token for name, token in TOKENS.items()}
-        command = [sys.executable, "-m", "governed_cli", *words.split()]
+        command = [sys.executable, "-c", GOVERNED, *words.split()]
         with open("log", "ab") as log:
             self.process = subprocess.Popen(command, env=environment, stderr=log)
         while not self.port:
@@ -158,7 +160,10 @@ def main(runs):
         log = Counter(Path("log").read_text().splitlines())
     print(f"\n{dict(outcomes)}\nJournals left: {len(journals)}. Findings of the audit: {len(audited.findings)}.")
     print("The server's log:", *(f"  {times} x {line}" for line, times in log.most_common(10)), sep="\n")
-    has_grown = samples[-1][0] > samples[4][0] * 1.1 or samples[-1][1] > samples[4][1] + CLIENTS
+    has_grown = any(
+        last > middle * 1.1 + slack
+        for last, middle, slack in zip(samples[-1], samples[4], (0, CLIENTS, 0), strict=True)
+    )
     is_lost = any(not outcome.endswith(("completed", "left")) for outcome in outcomes)
     sys.exit(has_grown or is_lost or bool(journals or audited.findings))
 

@@ -46,10 +46,13 @@ def npm(name, *packages):
 
 def debian(program, *packages):
     """The path of a program, which is installed with apt if it is missing."""
-    if not shutil.which(program):
-        sudo = [] if os.geteuid() == 0 else ["sudo"]
-        subprocess.run([*sudo, "apt-get", "update", "-qq"], check=True)
-        subprocess.run([*sudo, "apt-get", "install", "-qqy", "--no-install-recommends", *packages], check=True)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "apt.lock", "w") as lock:  # apt doesn't wait for another of its kind
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not shutil.which(program):
+            apt = [*([] if os.geteuid() == 0 else ["sudo"]), "apt-get"]
+            subprocess.run([*apt, "update", "-qq"], check=True)
+            subprocess.run([*apt, "install", "-qqy", "--no-install-recommends", *packages], check=True)
     return shutil.which(program)
 
 

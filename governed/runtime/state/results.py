@@ -79,7 +79,7 @@ class ResultTable:
                 ("DELETE FROM governed.results WHERE ended < $1", now - limits.KEPT_SECONDS),
                 (_FORGET_OLDEST, result.owner, result.agent),
             ]
-        await self._tables.apply(statements)
+        await self._tables.apply(statements, durable=result.status == "paused")  # as with its journal
 
     async def of_run(self, run: str) -> StoredResult | None:
         return await self._first("run = $1", inert(run))

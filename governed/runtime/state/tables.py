@@ -13,8 +13,11 @@ class Tables(Protocol):
 
     async def rows(self, statement: str, *values: object) -> list[Any]: ...
 
-    async def apply(self, statements: Sequence[Statement]) -> bool:
-        """All of them in one transaction; or, if the first changes no row, none, and then False."""
+    async def apply(self, statements: Sequence[Statement], *, durable: bool = True) -> bool:
+        """All of them in one transaction; or, if the first changes no row, none, and then False.
+
+        One that needn't be `durable` outlasts a killed process, but may not outlast a power cut.
+        """
 
     async def scrub(self) -> None:
         """Overwrite what was deleted, as far as the database allows."""

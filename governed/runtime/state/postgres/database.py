@@ -67,7 +67,7 @@ class Database:
         found: list[Any] = await self.do(lambda connection: connection.fetch(statement, *values))
         return found
 
-    async def apply(self, statements: Sequence[Statement]) -> bool:
+    async def apply(self, statements: Sequence[Statement], *, durable: bool = True) -> bool:
         async def apply(connection: Connection) -> bool:
             for number, statement in enumerate(statements):
                 status = await connection.execute(*statement)  # such as "UPDATE 1"

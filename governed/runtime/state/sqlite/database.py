@@ -69,14 +69,14 @@ class Database:
     async def rows(self, statement: str, *values: object) -> list[Any]:
         return await self.select(_translated(statement), values)
 
-    async def apply(self, statements: Sequence[Statement]) -> bool:
+    async def apply(self, statements: Sequence[Statement], *, durable: bool = True) -> bool:
         def apply(connection: Connection) -> bool:
             for number, (statement, *values) in enumerate(statements):
                 if not connection.execute(_translated(statement), values).rowcount and number == 0:
                     return False
             return True
 
-        return await self.transact(apply)
+        return await self.transact(apply, durable=durable)
 
     async def scrub(self) -> None:
         """The log holds pages as they were, and so does the file until the log is written into it."""
@@ -88,12 +88,15 @@ class Database:
                 f"{self.file} still holds erased text, since another program is reading it", "Erase again."
             )
 
-    async def transact(self, work: Callable[[Connection], T], mode: str | None = "IMMEDIATE") -> T:
+    async def transact(
+        self, work: Callable[[Connection], T], mode: str | None = "IMMEDIATE", *, durable: bool = True
+    ) -> T:
         import sqlite3
 
         def transact() -> T:
             try:
                 with self._mutex, self._open() as connection:
+                    connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     if mode:
                         connection.execute(f"BEGIN {mode}")
                     return work(connection)
@@ -147,7 +150,7 @@ def _write_ahead(connection: Connection) -> None:
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
-            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
