@@ -67,7 +67,7 @@ def public_name(name, found):
 
 def definition(name, found):
     text = re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])", "", repr(found))
-    return re.sub(r" at 0x\w+|[~+](?=[A-Z])", "", text)
+    return re.sub(r" at 0x\w+|[~+](?=[A-Z])", "", text).replace("'", '"')
 
 
 def outline(name, kind):
