@@ -22,7 +22,7 @@ def test_a_released_entry_is_written_again_byte_for_byte():
 
 
 def test_the_format_describes_every_type_of_entry():
-    page = (ROOT / "docs/ledger-format.md").read_text()
+    page = (ROOT / "docs/ledger-format.md").read_text().partition("## The tree and checkpoints")[0]
     described = set(re.findall(r"`([a-z]+\.[a-z]+)`(?=(?:, `[a-z.]+`)? \|)", page))
     assert described == set(map(type_of, get_args(Record)))
 

@@ -191,6 +191,7 @@ def test_signing_reads_on_from_the_last_signed_entry_and_never_from_the_start():
     assert verify(LEDGER, keys=PUBLIC).ok
 
 
+@not_on_windows("it has no /dev/fd")
 def test_a_ledger_that_is_closed_holds_no_file_open():
     before = len(os.listdir("/dev/fd"))
     fill(3, key=make_key(), segment_bytes=1)

@@ -46,6 +46,8 @@ def npm(name, *packages):
 
 def debian(program, *packages):
     """The path of a program, which is installed with apt if it is missing."""
+    if found := shutil.which(program):
+        return found
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "apt.lock", "w") as lock:  # apt doesn't wait for another of its kind
         fcntl.flock(lock, fcntl.LOCK_EX)
