@@ -147,6 +147,7 @@ def test_no_field_of_the_wrong_type_crashes_a_reader():
                     assert "--debug" not in cli("ledger", *command).stderr, (command, entry["type"], name, value)
 
 
+@not_on_windows("a process pool can hang as it shuts down under Wine")
 def test_several_processes_find_what_one_finds():
     with Ledger(LEDGER, sync="os", key=make_key(), segment_bytes=2 << 20) as ledger:
         for _ in range(130):

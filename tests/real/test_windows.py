@@ -1,7 +1,9 @@
 """The core's tests on Windows' own Python, under Wine. `tests/portable.txt` lists them."""
 
 import os
+import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import pytest
@@ -32,7 +34,23 @@ def test_the_core_passes_its_tests_on_windows():
     wine, folder = debian("wine", "wine", "wine64"), cached(f"windows-python-{pins}", install)
     settings = {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all", "PYTHONPATH": f"Z:{ROOT};Z:{ROOT}/cli"}
     command = [wine, folder / "python.exe", "-m", "pytest", "-q", "--tb=short", "--color=no", "-pno:cacheprovider"]
-    command += ["-n2", "--timeout=120"]  # there a timeout ends the process, so each test needs a worker to lose
-    options = {"cwd": ROOT, "env": os.environ | settings, "input": "", "capture_output": True, "errors": "replace"}
-    done = subprocess.run([*command, "@tests/portable.txt"], **options)
-    assert done.returncode == 0, done.stdout[-30_000:] + done.stderr[-2000:]
+    command += ["-n2", "--timeout=75"]  # there a timeout ends the process, so each test needs a worker to lose
+
+    def run(*tests):
+        """A lost worker's children hold the pipe open until Wine's server, which is this prefix's own, is ended."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+        with (
+            subprocess.Popen([*command, *tests], cwd=ROOT, env=os.environ | settings, **pipes) as process,
+            ThreadPoolExecutor() as pool,
+        ):
+            process.stdin.close()
+            output, status = pool.submit(process.stdout.read), process.wait()
+            subprocess.run(["wineserver", "--kill"], env=os.environ | settings)
+            return status, output.result()
+
+    status, told = run("@tests/portable.txt")
+    # Under Wine about one test in a thousand hangs, each time another. Only those get a second try.
+    hung = re.findall(r"crashed while running '(.+)'", told)
+    if 0 < len(hung) == len(re.findall("^(?:FAILED|ERROR) ", told, re.M)) <= 3:
+        status, told = run(*hung)
+    assert status == 0, told[-30_000:]
