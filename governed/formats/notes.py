@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from governed.errors import InputError
-from governed.formats.text import quoted, read_text
+from governed.formats.text import parse_file, quoted, read_text
 
 _ED25519 = b"\x01"
 _PRIVATE = "PRIVATE+KEY+"
@@ -39,11 +39,7 @@ class VerifierKey:
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> VerifierKey:
-        text = read_text(file)
-        try:
-            return cls.parse(text)
-        except InputError as error:
-            raise InputError(f"{os.fspath(file)}: {error.message}", error.advice) from None
+        return parse_file(file, cls.parse)
 
     @property
     def id(self) -> bytes:

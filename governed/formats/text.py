@@ -5,10 +5,12 @@ from __future__ import annotations
 import codecs
 import os
 import re
+from collections.abc import Callable
+from typing import TypeVar
 from unicodedata import normalize
 
 from governed import limits
-from governed.errors import BuildError, Whereabouts
+from governed.errors import BuildError, InputError, Whereabouts
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -20,6 +22,8 @@ _MARKS = [
 _ACTIVE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
 )
+
+T = TypeVar("T")
 
 
 def encoding_of(data: bytes) -> str:
@@ -56,6 +60,15 @@ def read_text(file: str | os.PathLike[str], limit: str = "DOCUMENT_BYTES") -> st
     if len(data) > most:
         raise BuildError(f"{name}: the file {limits.over(limit)}")
     return decode(data, name)
+
+
+def parse_file(file: str | os.PathLike[str], parse: Callable[[str], T], limit: str = "DOCUMENT_BYTES") -> T:
+    """What `parse` makes of the file's text. Its `InputError` gets the file's name."""
+    text = read_text(file, limit)
+    try:
+        return parse(text)
+    except InputError as error:
+        raise InputError(f"{os.fspath(file)}: {error.message}", error.advice) from None
 
 
 def prose(text: str) -> str:

@@ -108,9 +108,7 @@ class Recorder:
             if self._stopped:
                 raise self._told(LedgerError(self._stopped.message, self._stopped.advice))
             try:
-                if self._writer is None or self._writer.pid != os.getpid():  # a fork would share the lock
-                    self._writer = self._open()
-                return self._writer.append(record)
+                return self._own_writer().append(record)
             except LedgerError as error:
                 self._told(error)
                 raise
@@ -131,8 +129,7 @@ class Recorder:
             if failure := self._stopped or (self._sealer and self._sealer.failure):
                 raise LedgerError(failure.message, failure.advice)
             try:
-                self._writer = self._writer or self._open()
-                self._writer.check()
+                self._own_writer().check()
             except OSError as error:
                 raise self._unwritable(error) from error
 
@@ -145,6 +142,12 @@ class Recorder:
                 return lock.is_free()
         except OSError:  # writing will say why, or make the folder
             return True
+
+    def _own_writer(self) -> writer.Writer:
+        """The caller holds the mutex."""
+        if self._writer is None or self._writer.pid != os.getpid():  # a fork would share the lock
+            self._writer = self._open()
+        return self._writer
 
     def _open(self) -> writer.Writer:
         self._flusher, self._flushing = None, threading.Lock()  # after a fork, their thread is gone
@@ -179,8 +182,7 @@ class Recorder:
     def end_segment(self) -> None:
         with closing(self), self._mutex:
             try:
-                self._writer = self._writer or self._open()
-                self._writer.end_segment()
+                self._own_writer().end_segment()
             except OSError as error:
                 raise self._unwritable(error) from error
 

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from governed.errors import InputError
 from governed.formats.notes import Note, Signer, VerifierKey
-from governed.formats.text import read_text
+from governed.formats.text import parse_file
 
 _COSIGNATURE = b"\x04"
 _ML_DSA = b"\x06"
@@ -41,11 +41,7 @@ class WitnessKey:
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> WitnessKey:
-        text = read_text(file)
-        try:
-            return cls.parse(text)
-        except InputError as error:
-            raise InputError(f"{os.fspath(file)}: {error.message}", error.advice) from None
+        return parse_file(file, cls.parse)
 
     @property
     def name(self) -> str:

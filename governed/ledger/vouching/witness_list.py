@@ -5,7 +5,6 @@ The list is a signed note, so the operator may pass it on, and can leave nothing
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from msgspec import Struct
 
 from governed.errors import InputError
 from governed.formats.notes import Note, Signer
-from governed.formats.text import read_text
+from governed.formats.text import parse_file
 from governed.ledger.checkpoints import Checkpoint, PathName
 from governed.ledger.vouching.cosignatures import WitnessKey
 
@@ -58,11 +57,7 @@ class WitnessList:
 
     @classmethod
     def load(cls, file: PathName) -> WitnessList:
-        text = read_text(file, "WITNESS_LIST_BYTES")
-        try:
-            return cls.parse(text)
-        except InputError as error:
-            raise InputError(f"{os.fspath(file)}: {error.message}", error.advice) from None
+        return parse_file(file, cls.parse, "WITNESS_LIST_BYTES")
 
     def signer(self, keys: Sequence[WitnessKey]) -> WitnessKey | None:
         """Raises `InputError` for a signature that only claims to be one of theirs."""
