@@ -220,13 +220,13 @@ class Campaign:
             mutant.file.write_bytes(original)
         if not passed:
             raise SystemExit(f"{mutant} couldn't be applied")
-        if len(passed) > len(chosen):
+        if all(passed) and len(passed) > len(chosen):
             return "survived"
-        self._kills[mutant.file, chosen[len(passed) - 1].index] += 1
-        return "killed"
+        self._kills[mutant.file, chosen[sum(passed) - 1].index] += 1
+        return "hung" if all(passed) else "killed"
 
     def _try(self, file: Path, tests: list[Test], pipe: Connection) -> None:
-        """Says when the mutant is in place, and then as each test passes."""
+        """Says when the mutant is in place, and then whether each test passes."""
         name = os.path.abspath(file)
         codes = {
             (code.co_qualname, code.co_firstlineno): code for code in _codes(compile(file.read_bytes(), name, "exec"))
@@ -235,11 +235,11 @@ class Campaign:
             old = function.__code__
             if old.co_filename == name and old.co_name != "<lambda>":
                 function.__code__ = codes[old.co_qualname, old.co_firstlineno]
-        pipe.send(None)
+        pipe.send(True)
         for test in tests:
-            if not self._passes(test.index):
+            pipe.send(passed := self._passes(test.index))
+            if not passed:
                 return
-            pipe.send(test.index)
 
     def _passes(self, index: int) -> bool:
         item, self._failed = self._items[index], False
