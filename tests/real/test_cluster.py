@@ -117,23 +117,30 @@ async def histories(cluster, run):
 async def test_200_runs_outlast_killed_workers_and_a_restart_of_each_server(cluster, start_worker, temporal, postgres):
     options = ["--concurrency", "15"]
     workers = {name: start_worker(name, "payer", options=options) for name in ("w1", "w2", "w3")}
-    threads = [f"t{number % 40}" if number < 120 else None for number in range(200)]
-    runs = [await cluster.start(fleet.payer, f"{number}", thread=thread) for number, thread in enumerate(threads)]
+    threads = [f"t{number // 5}" if number % 5 < 3 else None for number in range(200)]
+    runs = []
 
-    async def kill_in_a_payment(name):
-        seen, pid = len(marks()), str(workers[name].pid)
-        await until(lambda: any(mark[1:] in (["a", pid], ["b", pid]) for mark in marks()[seen:]))
-        workers[name].kill()
-        workers[name].wait()
-        workers[name] = start_worker(name, "payer", options=options)
+    async def start_forty_and_catch_one_in(effect):
+        """Holds it there, and names its worker. Temporal chooses the worker, and may leave one without work."""
+        Path(f"hold-{effect}").touch()
+        seen = len(marks())
+        for number in range(len(runs), len(runs) + 40):
+            runs.append(await cluster.start(fleet.payer, f"{number}", thread=threads[number]))
+        await until(lambda: effect in names()[seen:])
+        pid = next(int(pid) for _, name, pid in marks()[seen:] if name == effect)
+        return next(name for name, process in workers.items() if process.pid == pid)
 
-    for effects, victim in ((40, "w1"), (120, "w2"), (200, temporal), (300, postgres), (380, "w3")):
-        await until(lambda effects=effects: len(marks()) >= effects)
-        if isinstance(victim, str):
-            await kill_in_a_payment(victim)
+    for effect, server in (("a", None), ("look_up", None), ("b", temporal), ("a", postgres), ("b", None)):
+        name = await start_forty_and_catch_one_in(effect)
+        if server:
+            server.kill()
+            Path(f"hold-{effect}").unlink()
+            await asyncio.to_thread(server.start)
         else:
-            victim.kill()
-            await asyncio.to_thread(victim.start)
+            workers[name].kill()
+            workers[name].wait()
+            Path(f"hold-{effect}").unlink()
+            workers[name] = start_worker(name, "payer", options=options)
     async with asyncio.timeout(400):
         results = await asyncio.gather(*(cluster.result(fleet.payer, run) for run in runs))
 
