@@ -69,7 +69,7 @@ bench-rules: .venv/has-dev
 SOURCES ?= governed/ledger
 TESTS ?= tests/ledger tests/audit
 mutants: .venv/has-dev
-	nice $(BIN)/python benchmarks/mutants.py $(SOURCES) --tests $(TESTS) $(OPTIONS)
+	nice $(BIN)/python -m benchmarks.mutants $(SOURCES) --tests $(TESTS) $(OPTIONS)
 
 schemas: .venv/has-package
 	$(BIN)/python schemas/generate.py

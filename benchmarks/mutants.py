@@ -1,15 +1,16 @@
 """Mutation testing: make one small change to the source at a time, and list the changes that no test notices.
 
-    python benchmarks/mutants.py governed/ledger --tests tests/ledger tests/audit
+    python -m benchmarks.mutants governed/ledger --tests tests/ledger tests/audit
 
-It works on a copy of the checkout. The tests are collected once, and run once to learn which lines each one reaches.
-Each mutant then gets a fork of that warm process, and the likeliest tests that reach its line, until one fails.
-Only code inside functions is changed, and a line that only a test's subprocess reaches counts as not reached.
-A survivor may only have outlasted --seconds, so try the list again with more: --again REPORT --seconds 60.
+It works on a copy of the checkout. The tests are collected once, and run once with probes in the source, to learn
+which of them each mutant could disturb. Each mutant then gets a fork of that warm process, and the likeliest of those
+tests, until one fails. Only code inside functions is changed, and what only a test's subprocess runs isn't reached.
+One that "outlasted" --seconds has tests left to face, so try the list again with more: --again REPORT --seconds 60.
 """
 
 import argparse
 import ast
+import builtins
 import gc
 import importlib
 import multiprocessing
@@ -19,7 +20,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -28,107 +28,23 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 
 import pytest
 
+from benchmarks.mutations import PROBE, Mutant, Place, mutants_of, probed
+
 ROOT = Path(__file__).resolve().parent.parent
-COMPARISONS: dict[type[ast.cmpop], tuple[type[ast.cmpop], ...]] = {
-    ast.Eq: (ast.NotEq,),
-    ast.NotEq: (ast.Eq,),
-    ast.Lt: (ast.LtE, ast.GtE),
-    ast.LtE: (ast.Lt, ast.Gt),
-    ast.Gt: (ast.GtE, ast.LtE),
-    ast.GtE: (ast.Gt, ast.Lt),
-    ast.Is: (ast.IsNot,),
-    ast.IsNot: (ast.Is,),
-    ast.In: (ast.NotIn,),
-    ast.NotIn: (ast.In,),
-}
-OPPOSITES = {"any": "all", "all": "any", "min": "max", "max": "min"}
 NEARBY = 8  # lines
 
-Place = tuple[str, int]  # a file and a line
-
-
-@dataclass(frozen=True, slots=True)
-class Mutant:
-    file: Path
-    node: ast.expr | ast.stmt
-    replacement: str
-    change: str
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.node.lineno}:{self.node.col_offset}: {self.change}"
-
-    def source(self) -> bytes:
-        """The changed file, in which every other line keeps its number."""
-        lines, node = self.file.read_bytes().splitlines(keepends=True), self.node
-        before = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
-        after = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
-        padding = "\n" * (node.end_lineno - node.lineno)
-        text = f"({self.replacement}{padding})" if isinstance(node, ast.expr) else self.replacement + padding
-        return before + text.encode() + after
-
-
-def mutants_of(file: Path) -> Iterator[Mutant]:
-    tree = ast.parse(file.read_bytes())
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    inside = {node for function in functions for statement in function.body for node in ast.walk(statement)}
-    # Python 3.11 doesn't give a true place to what stands in an f-string, and a pattern takes no expression.
-    left_alone = {node for each in inside if isinstance(each, ast.JoinedStr | ast.pattern) for node in ast.walk(each)}
-    for node in ast.walk(tree):
-        if node in inside and node not in left_alone:
-            yield from _mutants_at(file, node)
-
-
-def _mutants_at(file: Path, node: ast.AST) -> Iterator[Mutant]:
-    """What is switched off stays in the text, since a function's closure must keep its names."""
-
-    def changed(old: ast.expr, new: str) -> Mutant:
-        return Mutant(file, old, new, f"`{_short(old)}` -> `{new[:70]}`")
-
-    def forced(condition: ast.expr, value: bool) -> Mutant:
-        new = f"True or ({ast.unparse(condition)})" if value else f"False and ({ast.unparse(condition)})"
-        return Mutant(file, condition, new, f"`{_short(condition)}` -> {value}")
-
-    match node:
-        case ast.Compare(left, operators, others):
-            for index, operator in enumerate(operators):
-                for other in COMPARISONS[type(operator)]:
-                    swapped = [*operators[:index], other(), *operators[index + 1 :]]
-                    yield changed(node, ast.unparse(ast.Compare(left, swapped, others)))
-        case ast.BoolOp(operator, operands):
-            yield from (forced(each, isinstance(operator, ast.And)) for each in operands)
-        case ast.UnaryOp(ast.Not(), operand):
-            yield changed(node, ast.unparse(operand))
-        case ast.If(condition) | ast.IfExp(condition):
-            yield from (forced(condition, value) for value in (True, False))
-        case ast.comprehension(ifs=conditions):
-            yield from (forced(each, True) for each in conditions)
-        case ast.Constant(bool(value)):
-            yield changed(node, str(not value))
-        case ast.Constant(int(value)):
-            yield changed(node, str(value + 1))
-        case ast.Call(ast.Name(name)) if name in OPPOSITES:
-            yield changed(node.func, OPPOSITES[name])
-        case ast.Break() | ast.Continue():
-            yield Mutant(file, node, "pass", f"drop `{_short(node)}`")
-        case ast.Expr(ast.Constant()):  # a docstring
-            pass
-        case ast.Raise() | ast.Expr() | ast.AugAssign() | ast.Assign([ast.Attribute() | ast.Subscript()]):
-            yield Mutant(file, node, f"if False: {ast.unparse(node)}", f"drop `{_short(node)}`")
-
-
-def _short(node: ast.AST) -> str:
-    return ast.unparse(node)[:70]
+Sighting = tuple[Place, bool]  # what stands there ran, and was true or false
 
 
 @dataclass(frozen=True, slots=True)
 class Test:
     index: int
     seconds: float
-    reaches: frozenset[Place]
+    sightings: frozenset[Sighting]
 
 
 class Campaign:
@@ -156,52 +72,56 @@ class Campaign:
         names = {os.path.abspath(file) for file in self._files}
         for file in self._files:
             importlib.import_module(".".join(file.with_suffix("").parts).removesuffix(".__init__"))
-        *tests, modules = _forked(partial(self._survey, names), None)
+        self._find_functions(names)
+        *tests, modules = _forked(self._survey, None)
         for module in modules:  # or each fork would import them again
             with suppress(ImportError):  # one that a test wrote for itself
                 importlib.import_module(module)
-        functions = (each for each in gc.get_objects() if type(each) is FunctionType)
-        self._functions = [each for each in functions if each.__code__.co_filename in names]
+        self._find_functions(names)
         gc.freeze()
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # or a mutant's bytecode could pass for the restored file's
         totals: Counter[str] = Counter()
         for mutant in self._mutants:
             fate = self._fate(mutant, tests)
             totals[fate] += 1
             if fate != "killed":
-                print(f"{fate:11} {mutant}", flush=True)
+                print(f"{fate:11} {mutant.node.lineno:4} {mutant.name}", flush=True)
         print(f"{len(self._mutants)} mutants:", ", ".join(f"{count} {fate}" for fate, count in totals.items()))
         return True
 
-    def _survey(self, names: set[str], pipe: Connection) -> None:
+    def _find_functions(self, names: set[str]) -> None:
+        functions = (each for each in gc.get_objects() if type(each) is FunctionType)
+        self._functions = [each for each in functions if each.__code__.co_filename in names]
+
+    def _survey(self, pipe: Connection) -> None:
         """Sends each test that passes, and then the names of the modules that the tests imported."""
-        reached: set[Place] = set()
+        sightings: set[Sighting] = set()
 
-        def trace(frame: FrameType, *_: object) -> object:
-            if frame.f_code.co_filename not in names:
-                return None
-            reached.add((frame.f_code.co_filename, frame.f_lineno))
-            return trace
+        def probe(place: Place, value: object) -> object:
+            sightings.add((place, bool(value)))
+            return value
 
-        threading.settrace(trace)
+        setattr(builtins, PROBE, probe)
+        for file in self._files:
+            self._load(file, probed(file))
         for index, item in enumerate(self._items):
-            reached.clear()
+            sightings.clear()
             began = time.monotonic()
-            sys.settrace(trace)
             if self._passes(index):
-                pipe.send(Test(index, time.monotonic() - began, frozenset(reached)))
+                pipe.send(Test(index, time.monotonic() - began, frozenset(sightings)))
             else:
                 print(f"left out, since it fails with no mutant: {item.nodeid}", flush=True)
         pipe.send(list(sys.modules))
 
     def _fate(self, mutant: Mutant, tests: list[Test]) -> str:
-        name = os.path.abspath(mutant.file)
-        places = {(name, line) for line in range(mutant.node.lineno, mutant.node.end_lineno + 1)}
-        reaching = [test for test in tests if not places.isdisjoint(test.reaches)]
+        disturbing = {(mutant.place, value) for value in mutant.matters_when}
+        reaching = [test for test in tests if not disturbing.isdisjoint(test.sightings)]
         if not reaching:
             return "not reached"
         # A test that takes a rare way through the lines nearby is the likeliest to notice.
-        nearby = {(name, line) for line in range(mutant.node.lineno - NEARBY, mutant.node.end_lineno + NEARBY + 1)}
-        ways = {test.index: test.reaches & nearby for test in reaching}
+        neighbours = (each for each in self._mutants if abs(each.node.lineno - mutant.node.lineno) <= NEARBY)
+        nearby = {(each.place, value) for each in neighbours if each.file == mutant.file for value in (True, False)}
+        ways = {test.index: test.sightings & nearby for test in reaching}
         takers = Counter(ways.values())
         reaching.sort(
             key=lambda test: test.seconds * takers[ways[test.index]] / (1 + self._kills[mutant.file, test.index])
@@ -219,27 +139,29 @@ class Campaign:
         finally:
             mutant.file.write_bytes(original)
         if not passed:
-            raise SystemExit(f"{mutant} couldn't be applied")
+            raise SystemExit(f"{mutant.name} couldn't be applied")
         if all(passed) and len(passed) > len(chosen):
-            return "survived"
+            return "survived" if len(chosen) == len(reaching) else "outlasted"
         self._kills[mutant.file, chosen[sum(passed) - 1].index] += 1
         return "hung" if all(passed) else "killed"
 
     def _try(self, file: Path, tests: list[Test], pipe: Connection) -> None:
         """Says when the mutant is in place, and then whether each test passes."""
-        name = os.path.abspath(file)
-        codes = {
-            (code.co_qualname, code.co_firstlineno): code for code in _codes(compile(file.read_bytes(), name, "exec"))
-        }
-        for function in self._functions:
-            old = function.__code__
-            if old.co_filename == name and old.co_name != "<lambda>":
-                function.__code__ = codes[old.co_qualname, old.co_firstlineno]
+        self._load(file, file.read_bytes())
         pipe.send(True)
         for test in tests:
             pipe.send(passed := self._passes(test.index))
             if not passed:
                 return
+
+    def _load(self, file: Path, source: bytes | ast.Module) -> None:
+        """Gives the file's functions new code, in place."""
+        name = os.path.abspath(file)
+        codes = {(code.co_qualname, code.co_firstlineno): code for code in _codes(compile(source, name, "exec"))}
+        for function in self._functions:
+            old = function.__code__
+            if old.co_filename == name and old.co_name != "<lambda>":
+                function.__code__ = codes[old.co_qualname, old.co_firstlineno]
 
     def _passes(self, index: int) -> bool:
         item, self._failed = self._items[index], False
@@ -287,7 +209,7 @@ def run_in_a_copy() -> int:
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(ROOT / name, copy / name)
         environment = os.environ | {"PYTHONPATH": f"{copy}{os.pathsep}{copy / 'cli'}"}
-        command = [sys.executable, "-P", "benchmarks/mutants.py", "--in-copy", *sys.argv[1:]]
+        command = [sys.executable, "-m", "benchmarks.mutants", "--in-copy", *sys.argv[1:]]
         return subprocess.run(command, cwd=copy, env=environment).returncode
 
 
@@ -302,10 +224,10 @@ def main() -> int:
     if not options.in_copy:
         return run_in_a_copy()
     files = [file for each in options.sources for file in (sorted(each.rglob("*.py")) if each.is_dir() else [each])]
-    mutants = [each for file in files for each in sorted(mutants_of(file), key=lambda each: each.node.lineno)]
+    mutants = [each for file in files for each in mutants_of(file)]
     if options.again:
         listed = options.again.read_text()
-        mutants = [each for each in mutants if str(each) in listed]
+        mutants = [each for each in mutants if f"{each.name}\n" in listed]
     quiet = ["-p", "no:terminal", "-p", "no:cacheprovider", "--capture=sys", "--assert=plain", "--timeout=0"]
     campaign = Campaign(files, mutants, options.seconds)
     return pytest.main([*options.tests, *quiet, f"--basetemp={ROOT.parent / 'tmp'}"], plugins=[campaign])
