@@ -161,7 +161,8 @@ class Campaign:
         for function in self._functions:
             old = function.__code__
             if old.co_filename == name and old.co_name != "<lambda>":
-                function.__code__ = codes[old.co_qualname, old.co_firstlineno]
+                new = codes[old.co_qualname, old.co_firstlineno]
+                function.__code__ = new.replace(co_flags=old.co_flags)  # `types.coroutine` adds one
 
     def _passes(self, index: int) -> bool:
         item, self._failed = self._items[index], False
