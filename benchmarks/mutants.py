@@ -33,6 +33,7 @@ from types import CodeType, FunctionType
 import pytest
 
 from benchmarks.mutations import PROBE, Mutant, Place, mutants_of, probed
+from tests.kit import VECTORS
 
 ROOT = Path(__file__).resolve().parent.parent
 NEARBY = 8  # lines
@@ -209,7 +210,7 @@ def run_in_a_copy() -> int:
             if (ROOT / name).is_file():
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(ROOT / name, copy / name)
-        environment = os.environ | {"PYTHONPATH": f"{copy}{os.pathsep}{copy / 'cli'}"}
+        environment = os.environ | {"PYTHONPATH": f"{copy}{os.pathsep}{copy / 'cli'}", "GOVERNED_VECTORS": str(VECTORS)}
         command = [sys.executable, "-m", "benchmarks.mutants", "--in-copy", *sys.argv[1:]]
         return subprocess.run(command, cwd=copy, env=environment).returncode
 

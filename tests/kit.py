@@ -18,6 +18,7 @@ from governed_cli import main
 
 ROOT = Path(__file__).parent.parent
 LEDGER = ".governed/ledger"
+VECTORS = Path(os.environ.get("GOVERNED_VECTORS", ROOT.parent / "shared" / "vectors"))
 
 
 def write(files):
@@ -57,7 +58,7 @@ def governed(*arguments, **options):
 
 def vectors(name):
     """Public test data, which isn't part of the project. CONTRIBUTING.md says where to get it."""
-    path = Path(os.environ.get("GOVERNED_VECTORS", ROOT.parent / "shared" / "vectors")) / name
+    path = VECTORS / name
     if not path.exists():
         pytest.skip(f"no test vectors at {path}")
     return path
