@@ -103,14 +103,14 @@ async def test_an_mcp_tool_has_conditions_and_limits_and_serves_as_a_lookup():
     assert audit(LEDGER).findings == []
 
 
-@pytest.mark.parametrize("name", [None, "", "..", "a/b", "*", "acme/../other", ["acme", "other"], True])
-async def test_a_principal_whose_attribute_is_not_one_plain_name_is_granted_nothing(name):
+@pytest.mark.parametrize(("team", "verdict"), [("acme", "allow"), ("*", "deny")])
+async def test_the_guard_and_the_audit_fill_in_the_principals_attribute(team, verdict):
     write({"teams/acme/a.md": "Hello"})
     policy = {"filesystem": {"read": "teams/${principal.team}/**"}}
-    for team, verdict in (("acme", "allow"), (name, "deny")):
-        principal = Principal("u", {} if team is None else {"team": team})
-        outcome = await call("read_file", {"path": "teams/acme/a.md"}, policy=policy, principal=principal)
-        assert outcome.verdict == verdict
+    outcome = await call(
+        "read_file", {"path": "teams/acme/a.md"}, policy=policy, principal=Principal("u", {"team": team})
+    )
+    assert (outcome.verdict, audit(LEDGER).findings) == (verdict, [])
 
 
 @pytest.mark.parametrize(

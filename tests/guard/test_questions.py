@@ -103,7 +103,7 @@ async def test_a_notice_holds_only_the_arguments_that_the_ledger_has_in_clear():
     async with Runtime(state="state") as runtime, runtime.guard(Agent("a", tools=[pay], policy=policy)) as guard:
         waiting = (await guard.call("pay", sent)).request
         store = open_store("state")
-        [case] = await store.approvals.of_call(waiting.call)
+        case = await store.approvals.get(waiting.call)
         await store.aclose()
     assert case.in_clear == {"amount": "7", "payee": "b" * 200}
 

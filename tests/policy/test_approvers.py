@@ -69,7 +69,9 @@ def test_people_fill_as_many_places_as_any_seating_could():
     for _ in range(300):
         wanted = chance.choices(roles, k=3)
         held = [chance.sample(roles, chance.randint(0, 2)) for _ in range(4)]
-        best = max(sum(role in has for role, has in zip(wanted, seating, strict=True)) for seating in permutations(held, 3))
+        best = max(
+            sum(role in has for role, has in zip(wanted, seating, strict=True)) for seating in permutations(held, 3)
+        )
         people = [Person(str(number), True, {"role": has}) for number, has in enumerate(held)]
         quorum = Quorum([Need([{"role": [role]}]) for role in wanted], None)
         seated = [name for names in quorum.places(people) for name in names]
