@@ -41,11 +41,12 @@ NEARBY = 8  # lines
 Sighting = tuple[Place, bool]  # what stands there ran, and was true or false
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Test:
     index: int
     seconds: float
     sightings: frozenset[Sighting]
+    was_timed_alone: bool = False  # in the survey, it may have found a cache that an earlier test had filled
 
 
 class Campaign:
@@ -129,7 +130,7 @@ class Campaign:
         )
         chosen, seconds = [], 0.0
         for test in reaching:
-            if seconds < self._seconds:
+            if not chosen or seconds + test.seconds <= self._seconds:
                 chosen.append(test)
                 seconds += test.seconds
         original = mutant.file.read_bytes()
@@ -143,8 +144,17 @@ class Campaign:
             raise SystemExit(f"{mutant.name} couldn't be applied")
         if all(passed) and len(passed) > len(chosen):
             return "survived" if len(chosen) == len(reaching) else "outlasted"
-        self._kills[mutant.file, chosen[sum(passed) - 1].index] += 1
+        last = chosen[sum(passed) - 1]
+        if all(passed) and not last.was_timed_alone:
+            self._time_alone(mutant.file, last)
+            return self._fate(mutant, tests)
+        self._kills[mutant.file, last.index] += 1
         return "hung" if all(passed) else "killed"
+
+    def _time_alone(self, file: Path, test: Test) -> None:
+        began = time.monotonic()
+        _forked(partial(self._try, file, [test]), None)
+        test.seconds, test.was_timed_alone = time.monotonic() - began, True
 
     def _try(self, file: Path, tests: list[Test], pipe: Connection) -> None:
         """Says when the mutant is in place, and then whether each test passes."""
