@@ -18,6 +18,7 @@ default_tsa = ours
 serial = {0}/serial
 signer_cert = {0}/tsa.pem
 signer_key = {0}/tsa.key
+certs = {0}/middle.pem
 signer_digest = sha256
 default_policy = 1.2.3.4
 digests = sha256
@@ -66,13 +67,16 @@ def openssl(command, **options):
 
 @contextmanager
 def authority(name="tsa"):
-    """`openssl ts`, under the root certificate NAME/root.pem."""
+    """`openssl ts`, under the root certificate NAME/root.pem. As public ones do, it sends a chain from the leaf up."""
     if not Path(name).exists():
         Path(name).mkdir()
         new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         openssl(f"{new} -subj /CN={name}-root -keyout root.key -out root.pem", cwd=name)
+        openssl(f"{new} -subj /CN=m -CA root.pem -CAkey root.key -keyout middle.key -out middle.pem", cwd=name)
         uses = "-addext extendedKeyUsage=critical,timeStamping -addext basicConstraints=CA:FALSE"
-        openssl(f"{new} -subj /CN={name} -CA root.pem -CAkey root.key {uses} -keyout tsa.key -out tsa.pem", cwd=name)
+        openssl(
+            f"{new} -subj /CN={name} -CA middle.pem -CAkey middle.key {uses} -keyout tsa.key -out tsa.pem", cwd=name
+        )
         Path(name, "tsa.cnf").write_text(AUTHORITY.format(name))
 
     def respond(request):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from http import HTTPStatus
 from pathlib import Path
@@ -18,6 +19,7 @@ from governed.ledger.vouching.vouchers import Voucher, VoucherShelf
 
 try:
     import rfc3161_client as rfc3161
+    from asn1crypto import tsp
 except ImportError as error:
     raise missing_extra("timestamps", "Timestamping") from error
 
@@ -45,7 +47,7 @@ def stamp(authority: ThirdParty, data: bytes) -> bytes:
     if reply.status != HTTPStatus.OK:
         raise LedgerError(f"{authority.name} gave no timestamp: {reply}")
     try:
-        response = rfc3161.decode_timestamp_response(reply.body)
+        response = _decoded(reply.body)
         if response.status != rfc3161.PKIStatus.GRANTED:
             raise LedgerError(f"{authority.name} refused, with the status {response.status}")
         stamped = response.tst_info.message_imprint.message, response.tst_info.nonce
@@ -68,7 +70,7 @@ class AuthorityRoots:
         Raises `InputError` for a token that is damaged, or for other data.
         """
         try:
-            response = rfc3161.decode_timestamp_response(token)
+            response = _decoded(token)
             is_for_this = response.tst_info.message_imprint.message == sha256(data).digest()
         except ValueError:
             raise InputError("the timestamp is damaged") from None
@@ -79,6 +81,20 @@ class AuthorityRoots:
         except (rfc3161.VerificationError, ValueError):
             return None
         return _signer_name(response), response.tst_info.gen_time.timestamp()
+
+
+def _decoded(reply: bytes) -> rfc3161.TimeStampResponse:
+    """Raises `ValueError`.
+
+    Authorities list their certificates from the leaf up, and the library reads them only in DER's order. No signature
+    covers that order, so they are sorted here.
+    """
+    with suppress(ValueError, LookupError, TypeError):  # a refusal has none, and damage is for the library to report
+        response = tsp.TimeStampResp.load(reply, strict=True)
+        signed = response["time_stamp_token"]["content"]
+        signed["certificates"] = list(signed["certificates"])
+        reply = response.dump()
+    return rfc3161.decode_timestamp_response(reply)
 
 
 def _signer_name(response: rfc3161.TimeStampResponse) -> str:
