@@ -41,12 +41,12 @@ NEARBY = 8  # lines
 Sighting = tuple[Place, bool]  # what stands there ran, and was true or false
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Test:
     index: int
     seconds: float
     sightings: frozenset[Sighting]
-    was_timed_alone: bool = False  # in the survey, it may have found a cache that an earlier test had filled
+    was_tried_alone: bool = False  # in the survey, it may have leant on what an earlier test left
 
 
 class Campaign:
@@ -145,16 +145,20 @@ class Campaign:
         if all(passed) and len(passed) > len(chosen):
             return "survived" if len(chosen) == len(reaching) else "outlasted"
         last = chosen[sum(passed) - 1]
-        if all(passed) and not last.was_timed_alone:
-            self._time_alone(mutant.file, last)
-            return self._fate(mutant, tests)
+        if not last.was_tried_alone:
+            if not self._passes_alone(mutant.file, last):
+                print(f"left out, since it fails alone: {self._items[last.index].nodeid}", flush=True)
+                tests.remove(last)
+            if all(passed) or last not in tests:
+                return self._fate(mutant, tests)
         self._kills[mutant.file, last.index] += 1
         return "hung" if all(passed) else "killed"
 
-    def _time_alone(self, file: Path, test: Test) -> None:
+    def _passes_alone(self, file: Path, test: Test) -> bool:
         began = time.monotonic()
-        _forked(partial(self._try, file, [test]), None)
-        test.seconds, test.was_timed_alone = time.monotonic() - began, True
+        passed = _forked(partial(self._try, file, [test]), None)
+        test.seconds, test.was_tried_alone = time.monotonic() - began, True
+        return passed == [True, True]
 
     def _try(self, file: Path, tests: list[Test], pipe: Connection) -> None:
         """Says when the mutant is in place, and then whether each test passes."""

@@ -110,7 +110,10 @@ def _mutants_at(file: Path, node: ast.AST) -> Iterator[Mutant]:
                     swapped = [*operators[:index], other(), *operators[index + 1 :]]
                     yield changed(node, ast.unparse(ast.Compare(left, swapped, others)))
         case ast.BoolOp(operator, operands):
-            yield from (forced(each, isinstance(operator, ast.And)) for each in operands)
+            *others, last = (forced(each, isinstance(operator, ast.And)) for each in operands)
+            yield from others
+            if not isinstance(last.node, ast.Constant | ast.Tuple | ast.List | ast.Dict):  # a default is no condition
+                yield replace(last, matters_when=(True, False))  # since it may be the value of the whole
         case ast.UnaryOp(ast.Not(), operand):
             yield changed(node, ast.unparse(operand))
         case ast.If(condition) | ast.IfExp(condition):

@@ -18,9 +18,11 @@ def variables_in(patterns: Iterable[str]) -> set[str]:
 
 def values_of(principal: Principal | None, names: Iterable[str]) -> dict[str, str]:
     """An attribute is left out, and so grants nothing, unless it is one plain name."""
+    if principal is None:
+        return {}
     found = {}
-    for name in sorted(names) if principal else ():
-        match principal.values(name) if principal else ():
+    for name in sorted(names):
+        match principal.values(name):
             case [str() | int() as value] if not isinstance(value, bool) and _is_a_name(str(value)):
                 found[name] = str(value)
     return found

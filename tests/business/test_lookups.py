@@ -1,5 +1,7 @@
 """What a lookup is given, what it is held to, and what becomes of a call when it goes wrong."""
 
+import re
+
 import pytest
 
 from governed import Agent, Context, Ledger, Url, limits, tool
@@ -7,6 +9,10 @@ from governed.audit import audit
 from governed.errors import InputError
 from governed.ledger import writer
 from governed.manifest.manifest import rulebook_of
+from governed.policy.business.business_facts import BusinessFacts
+from governed.policy.decide import decide
+from governed.policy.facts import CallFacts
+from governed.policy.gather import workspace_at
 from governed.policy.given import Given
 from governed.runtime.dry_run.explain import explain_call
 from governed.tools.context import permit_of
@@ -49,7 +55,7 @@ async def outcome_of(agent, name="show", **arguments):
 @pytest.mark.parametrize(
     ("written", "sent"),
     [
-        ("[1.50 * 2.0, {'k': 0.5}]", [3, {"k": 0.5}]),
+        ("[1.50 * 2.0, {'k': 1 / 2}]", [3, {"k": 0.5}]),
         ("timestamp(0) + duration('1s')", "1970-01-01T00:00:01Z"),
         ("duration('1m')", "60s"),
         ("null", None),
@@ -159,8 +165,30 @@ def explained(that, arguments=None, **given):
 def test_what_is_given_goes_to_the_lookup_of_that_name_and_those_arguments():
     lookups = {"order": {"a": 0}, "one(1)": {"a": 1}, "two(1, 2)": {"a": 2}, "two(1)": {"a": 3}}
     assert explained("order('A').a == 0 && one(1).a == 1 && two(1, 2).a == 2", lookups=lookups).verdict == "allow"
-    with pytest.raises(InputError, match=r"needs two\(3, 4\)"):
-        explained("order('A').a == 0 && one(1).a == 1 && two(3, 4).a == 2", lookups=lookups)
+
+
+@pytest.mark.parametrize("lacking", ["one(1)", "two(1, 2)", "twin(1)"])
+def test_explain_names_the_very_lookup_that_it_lacks(lacking):
+    lookups = LOOKUPS | {"twin": {"tool": "twin", "parameters": ["a"]}}
+    agent = showing("[one(1), two(1, 2), twin(1)] == []", lookups=lookups, looking=[mirror, get_order, twin])
+    given = {name: {} for name in ("one(1)", "two(1, 2)", "twin(1)") if name != lacking}
+    with pytest.raises(InputError, match=re.escape(f"needs {lacking},")):
+        explain_call(agent, "show", {}, given=Given(lookups=given))
+
+
+def test_a_decision_that_lacks_a_fact_is_a_denial():
+    rules = rulebook_of(showing("order('A') == null").manifest()).rules("default", "show")
+    assert decide(rules, CallFacts(workspace_at("."), business=BusinessFacts(now=0))).verdict == "deny"
+
+
+def test_a_lookup_is_made_for_the_policy_that_declares_it():
+    layers = [
+        {"lookups": {name: LOOKUPS[name]}, "tools": {"show": {"require": [f"{name}('A') != null"]}}}
+        for name in ("one", "order")
+    ]
+    agent = Agent("a", tools=[show], lookups=[mirror, get_order], policy=layers)
+    rules = rulebook_of(agent.manifest()).rules("default", "show")
+    assert tuple(map(rules.business.declarer_of, ("mirror", "get_order"))) == rules.layers
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from governed import Agent, tool
+from governed import Agent, Runtime, ScriptedModel, ToolCall, tool
 from governed.audit import audit
 from governed.policy.business.disclosure import facts_from_text
-from tests.business.store_front import guarded
+from tests.business.store_front import ANA
 from tests.kit import LEDGER, entries
 from tests.ledger.kit import rechain
 
@@ -25,18 +25,23 @@ async def get_other(key: object) -> dict:
 
 
 @tool
-async def pay(amount: int = 3, payee: str = "bob", other: int = 9) -> str:
+async def pay(amount: int = 3, payee: str = "bob", other: int = 9, card: dict | None = None) -> str:
     return "paid"
 
 
-async def decided(*require, record=(), limit=None, **rule):
+async def decided(*require, record=(), limit=None, arguments_recorded=(), **rule):
     """The entry of one call."""
     lookups = {"it": {"tool": "get_record", "parameters": ["key"], "record": [*record]}}
     lookups["second"] = {"tool": "get_other", "parameters": ["key"]}
     limits = {"cap": {"tools": ["pay"], "max": 100} | limit} if limit else {}
-    policy = {"lookups": lookups, "tools": {"pay": {"require": [*require], **rule}}, "limits": limits}
-    async with guarded(Agent("a", tools=[pay], lookups=[get_record, get_other], policy=policy)) as guard:
-        await guard.call("pay")
+    policy = {
+        "lookups": lookups,
+        "tools": {"pay": {"require": [*require], "record": [*arguments_recorded], **rule}},
+        "limits": limits,
+    }
+    agent = Agent("a", tools=[pay], lookups=[get_record, get_other], policy=policy)
+    async with Runtime() as runtime, runtime.guard(agent, principal=ANA) as guard:
+        await guard.call("pay", {"card": {"kind": "visa", "pin": 1}})
     return entries("tool.decided")[-1]
 
 
@@ -95,7 +100,7 @@ async def test_a_lookup_with_a_sealed_argument_is_decided_again_from_what_it_rec
         {"lock": {"payee": "principal.missing"}},
         {"require": ["principal.missing == 1"]},
         {"require": ["args.payee == 'bob' || it(1).total == 1"]},
-        {"require": ["args.payee == 'bob' || size(earlier.pay) == 1"]},
+        {"require": ["args.card.pin == 1"], "arguments_recorded": ["card.kind"]},
         {"limit": {"sum": "size(args.payee)"}},
         {"limit": {"sum": "principal.missing"}},
     ],
@@ -116,6 +121,23 @@ async def test_a_sealed_value_for_which_the_guard_gave_no_word_allows_nothing(ru
     del next(entry for entry in found if entry["type"] == "tool.decided")["facts"]["business"][left_out]
     rechain(found)
     assert "the manifest gives deny" in str(audit(LEDGER).findings)
+
+
+async def test_so_is_one_that_never_came_to_read_its_thread():
+    policy = {"tools": {"pay": {"require": ["args.payee == 'bob' || size(earlier.pay) == 1"]}}}
+    agent = Agent("a", model=ScriptedModel([ToolCall("pay"), "Done."]), tools=[pay], policy=policy)
+    async with Runtime() as runtime:
+        await runtime.run(agent, "Go", thread="t")
+    assert attested()
+
+
+async def test_a_value_in_clear_where_the_guard_leaves_none_counts_as_sealed():
+    await decided("args.card.kind == 'visa'", arguments_recorded=["card.kind"])
+    assert not attested()
+    found = entries()
+    next(each for each in found if each["type"] == "tool.decided")["facts"]["business"]["arguments"] = '{"card":"x"}'
+    rechain(found)
+    assert attested()
 
 
 def test_facts_of_a_newer_release_are_refused():

@@ -4,7 +4,9 @@ import pytest
 
 from governed import BuildError, Policy, limits
 from governed.policy.conditions.resolving import Vocabulary
+from governed.policy.conditions.syntax import conjuncts, normal_form
 from tests.kit import write
+from tests.policy.kit import rules_for
 
 LOOKUPS = {"order": {"tool": "get_order", "parameters": ["order_id"]}, "today": {"tool": "get_day"}}
 
@@ -96,6 +98,7 @@ def test_the_usual_approvers_written_out_are_the_same_policy():
         ("args.a.all", "(now, true)", "`now` can't name an item"),
         ("size(", "earlier) > 0", "`earlier` needs a tool's name"),
         ("true && ", "order.total > 0", "Call it, as in `order(order_id)`"),
+        ("args.a ", "= 1", "To compare, write `==`."),
         ("args.a == ", "“b”", "Use straight quotes"),
         ("args.a ==", "", "it ends too soon"),
         ("true &&\ntrue &&\n1 ", "< 'a'", "`<` doesn't work on number and text"),
@@ -133,3 +136,24 @@ def test_the_form_under_which_counts_are_stored_never_changes():
     assert Vocabulary({}, {}).condition(text).normal_form == (
         '(sum (map (. args "lines") true (_?_:_ (exists (. #0 "taxes") (_>_ #1 (. #0 "low")) #1) 1.5 0)))'
     )
+
+
+def test_the_parts_that_must_all_hold_are_found_through_each_let():
+    tree = Vocabulary({}, {"both": "args.a && args.b"}).condition("both && (args.c || args.d)").tree
+    assert [*map(normal_form, conjuncts(tree))] == ['(. args "a")', '(. args "b")', '(_||_ (. args "c") (. args "d"))']
+
+
+def test_a_bad_pattern_prints_nothing_of_itself(capfd):
+    assert "RE2" in error_of(rule(require=["args.a.matches('[secret')"])) and capfd.readouterr().err == ""
+
+
+def test_a_condition_that_is_nested_too_deeply_is_a_slip():
+    assert "can't be read" in error_of(rule(require=["(" * 300 + "true" + ")" * 300]))
+
+
+def test_a_limit_on_another_sum_has_another_count():
+    def counter(amount):
+        [only] = rules_for({"limits": {"daily": {"tools": ["act"], "sum": amount, "max": 5}}}).business.limits
+        return only.window.counter
+
+    assert counter("size(args.x)") == counter("size( args['x'] )") != counter("size(args.urls)")

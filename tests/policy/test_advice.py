@@ -4,6 +4,11 @@ import pytest
 
 from governed import Agent, BuildError, Policy
 from governed.manifest.manifest import rulebook_of
+from governed.policy.decide import decide_url, flow_inside
+from governed.policy.facts import UrlFact
+from governed.policy.layer import Layer
+from governed.policy.network import Address
+from governed.policy.rules import Rules
 from tests.kit import write
 from tests.policy.kit import act, decision_on, rules_for, start
 
@@ -50,6 +55,7 @@ limits:
     [
         ("filesystem.read", 3),
         ("filesystem.write", 2),
+        ("tools.other", 10),
         ("filesystem.deny key pair", 7),
         ("filesystem.deny other", 5),
         ("commands ls", 9),
@@ -92,7 +98,7 @@ def test_a_denied_command_suggests_its_program_and_subcommand(argv, wanted):
 @pytest.mark.parametrize(("path", "is_hinted"), [("/Notes/a", True), ("/notes/a", False), ("/other", False)])
 def test_a_path_that_is_granted_but_for_its_first_slash_gets_a_hint(path, is_hinted):
     reason = decision_on(rules_for({"filesystem": {"read": "Notes/**"}}), read=path).reason
-    assert reason.endswith('did you mean "Notes/a"?') is is_hinted
+    assert reason.endswith(f'did you mean "{path[1:]}"?') is is_hinted
 
 
 @pytest.mark.parametrize(("count", "end"), [(8, "f06, f07."), (9, "f06, f07 and 1 more.")])
@@ -126,3 +132,16 @@ def test_a_flow_names_its_effect():
     policy = {"filesystem": {"write": "a"}, "labels": {"private": {"tools": ["act"]}}, "flows": [flow]}
     denial = decision_on(rules_for(policy), write="a", before={"labels": frozenset(["private"])})
     assert (denial.reason, denial.asks) == ("After private data, the effect write is denied.", ())
+
+
+def test_a_layer_with_no_source_is_named_for_its_place_in_the_manifest():
+    layer = Layer("policy[0]", rules_for({"tools": {"act": {"deny": True}}}).layers[0].data)
+    denial = decision_on(Rules("default", "act", rules_for({}).spec, ["act"], [layer]))
+    assert denial.advice == "The rule is tools.act.deny, in policy[0]."
+
+
+def test_a_connection_is_named_with_no_method_and_told_why_it_is_denied():
+    flow = {"after": "private", "effects": ["network"], "then": "deny"}
+    rules = rules_for({"network": {"allow": "h.test"}, "labels": {"private": {"tools": ["act"]}}, "flows": [flow]})
+    assert decide_url(rules, UrlFact("", None, Address.parse("https://no.test")[0])).wanted == "https://no.test/"
+    assert flow_inside(rules, "network", frozenset(["private"]), True).reason.endswith("network is denied.")

@@ -32,11 +32,12 @@ def test_a_rules_own_by_replaces_that_of_its_policy_and_no_other():
     assert need_of(rules.asking[0], [*ceiling.layers, *rules.layers]) == Need([FINANCE, {"region": ["eu"]}])
 
 
-@pytest.mark.parametrize("counts", [(1, 3), (3, 1)])
-def test_rules_that_want_the_same_people_take_the_larger_count_and_the_confirmation_is_first(counts):
-    tests = [asking(by=FINANCE, count=count) for count in counts]
+def test_rules_that_want_the_same_people_take_the_larger_count_and_the_confirmation_is_first():
+    tests = [asking(by=FINANCE, count=count) for count in (1, 3)]
     policy = {"tools": {"act": {"confirm": True, "arguments": {"x": tests}}}}
-    assert needs_under(policy) == [Need([], confirm=True), Need([FINANCE], 3)]
+    rules = rules_for(policy)
+    for order in permutations(rules.asking):
+        assert needs_of(order, rules.layers) == [Need([], confirm=True), Need([FINANCE], 3)]
 
 
 def test_a_business_rule_that_asks_adds_to_the_other_questions():
@@ -105,3 +106,22 @@ def test_inside_a_sandbox_a_flow_passes_only_if_its_own_people_approved_the_call
     rules = rules_for({"labels": {"private": {"tools": ["act"]}}, "flows": [flow], "tools": {"act": rule}})
     denial = flow_inside(rules, "network", frozenset(["private"]), approved)
     assert denial is None if passes else denial.reason.endswith("network needs a call that was approved.")
+
+
+def test_the_gate_can_set_aside_just_the_rules_that_ask():
+    ways = {"deny": "a", "ask": "b"}
+    rule = {
+        "arguments": {"x": [{"one_of": [name], "otherwise": way} for way, name in ways.items()]},
+        "require": [{"that": "false", "otherwise": way} for way in ways],
+    }
+    policy = {
+        "tools": {"act": rule},
+        "labels": {name: {"tools": ["act"]} for name in ways.values()},
+        "flows": [{"after": name, "tools": ["act"], "then": way} for way, name in ways.items()],
+        "limits": {name: {"tools": ["act"], "max_calls": 1, "otherwise": way} for way, name in ways.items()},
+    }
+    rules = rules_for(policy)
+    asking = ["tools.act.arguments.x", "flows.b act", "tools.act.require[1]", "limits.b"]
+    assert ([each.rule for each in rules.asking], rules.may_ask) == (asking, True)
+    rest = rules.without(rules.asking)
+    assert (rest.asking, len([*rest.arguments, *rest.flows, *rest.business.parts])) == ([], 4)

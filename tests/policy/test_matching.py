@@ -8,10 +8,11 @@ from pathspec import PathSpec
 from governed import BuildError, Principal, limits
 from governed.errors import InputError
 from governed.policy import gather
-from governed.policy.commands import parse_command
+from governed.policy.commands import CommandSet, parse_command
 from governed.policy.gather import resolve, resolve_under
 from governed.policy.paths import PathSet, Workspace
 from governed.policy.regions import labels_in_reach
+from governed.policy.rules import Rules
 from tests.kit import needs_links, not_on_windows
 from tests.policy.kit import decision_on, rules_for
 
@@ -37,6 +38,8 @@ def matches(pattern, path, *, deny=False):
         ("[+-9]", "5", True, True),
         ("**/a/b", "x/a/b", True, True),
         ("**/a/b", "x/a/c", False, False),
+        ("a/b/a", "x/b/y", False, False),
+        ("**/a/**/b", "x/a/c", False, False),
         ("a/b/**", "x/b/c", False, False),
         ("**/a/b/**", "x/a/c", False, False),
     ],
@@ -65,6 +68,7 @@ def test_a_pattern_has_a_longest_length_and_no_range_that_runs_backwards():
 def test_a_command_needs_a_program():
     with pytest.raises(ValueError, match="a program's name"):
         parse_command("''")
+    assert CommandSet(["ls **"]).match([]) is None
 
 
 @not_on_windows("the names are Windows's own there")
@@ -119,6 +123,7 @@ def reading(*grants, deny=()):
         ([reading("**"), {}], ["customers/**"], True),
         ([reading()], ["/usr/share/customers"], True),
         ([reading()], ["/opt/customers"], False),
+        ([reading("**", deny=["data/**"])], ["data/customers"], False),
     ],
 )
 def test_a_process_takes_a_label_unless_it_could_read_nothing_that_has_it(layers, labelled, is_in_reach):
@@ -137,7 +142,10 @@ def test_a_tenant_is_printable_text(tenant):
         Principal("u", tenant=tenant)
 
 
-@pytest.mark.parametrize(("typed", "verdict"), [("Pay ann...", "allow"), ("Pay ann...x", "deny"), ("ann", "allow")])
+@pytest.mark.parametrize(
+    ("typed", "verdict"),
+    [("Pay ann...", "allow"), ("Pay ann...x", "deny"), ("Pay ann....Now", "allow"), ("xann", "deny")],
+)
 def test_a_value_comes_from_the_user_only_as_a_whole_word(typed, verdict):
     rules = rules_for({"tools": {"act": {"arguments": {"x": {"from": "user"}}}}})
     assert decision_on(rules, typed=typed, x="ann").verdict == verdict
@@ -146,3 +154,19 @@ def test_a_value_comes_from_the_user_only_as_a_whole_word(typed, verdict):
 def test_one_layer_is_enough_to_hide_errors_and_to_trust_a_tool():
     layers = [{}, {"tool_errors": "hidden", "tools": {"start": {"arguments": {"argv": {"from": "act"}}}}}]
     assert (rules_for(layers).hides_errors, rules_for(layers).is_source) == (True, True)
+
+
+def test_marks_come_from_rules_that_test_nothing_and_from_the_agent_beneath_a_ceiling():
+    rules = rules_for({"tools": {"act": {"arguments": {"x": {"is": "read_path"}}}}})
+    assert (rules.arguments, rules.resources["x"]) == ([], {"read_path"})
+    assert Rules("s", "act", rules.spec, ["act"], rules.layers, is_lookup=True).resources["x"] == {"read_path"}
+    assert Rules("s", "act", rules.spec, ["act"], (), marks=rules.resources).resources["x"] == {"read_path"}
+
+
+def test_a_command_is_not_among_the_paths_and_urls_that_each_call_has():
+    assert rules_for({}, "start").always_marked == []
+
+
+def test_a_servers_process_has_layers_of_its_own():
+    own = rules_for({"network": {"allow": "h.test"}}).layers
+    assert Rules("s", "act", None, (), rules_for({}).layers, own).process_layers == own

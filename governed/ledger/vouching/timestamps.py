@@ -90,10 +90,9 @@ def _decoded(reply: bytes) -> rfc3161.TimeStampResponse:
     covers that order, so they are sorted here.
     """
     with suppress(ValueError, LookupError, TypeError):  # a refusal has none, and damage is for the library to report
-        response = tsp.TimeStampResp.load(reply, strict=True)
-        signed = response["time_stamp_token"]["content"]
-        signed["certificates"] = list(signed["certificates"])
-        reply = response.dump()
+        signed = tsp.TimeStampResp.load(reply)["time_stamp_token"]["content"]
+        certificates = [each.dump() for each in signed["certificates"]]
+        reply = reply.replace(b"".join(certificates), b"".join(sorted(certificates)), 1)
     return rfc3161.decode_timestamp_response(reply)
 
 
