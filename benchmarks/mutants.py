@@ -6,6 +6,7 @@ It works on a copy of the checkout. The tests are collected once, and run once w
 which of them each mutant could disturb. Each mutant then gets a fork of that warm process, and the likeliest of those
 tests, until one fails. Only code inside functions is changed, and what only a test's subprocess runs isn't reached.
 One that "outlasted" --seconds has tests left to face, so try the list again with more: --again REPORT --seconds 60.
+Write a test for each that is listed, or put it in mutants_left.txt under the reason why it does no harm.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -36,6 +37,9 @@ from benchmarks.mutations import PROBE, Mutant, Place, mutants_of, probed
 from tests.kit import VECTORS
 
 ROOT = Path(__file__).resolve().parent.parent
+LEFT = ROOT / "benchmarks/mutants_left.txt"
+CACHED = type(cache(len))
+DEAD = ("killed", "hung")
 NEARBY = 8  # lines
 
 Sighting = tuple[Place, bool]  # what stands there ran, and was true or false
@@ -55,7 +59,7 @@ class Campaign:
     def __init__(self, files: list[Path], mutants: list[Mutant], seconds: float) -> None:
         self._files, self._mutants, self._seconds = files, mutants, seconds
         self._items: list[pytest.Item] = []
-        self._functions: list[FunctionType] = []
+        self._functions: set[FunctionType] = set()
         self._kills: Counter[tuple[Path, int]] = Counter()  # by file and test
         self._failed = False
 
@@ -86,14 +90,19 @@ class Campaign:
         for mutant in self._mutants:
             fate = self._fate(mutant, tests)
             totals[fate] += 1
-            if fate != "killed":
+            if fate not in DEAD:
                 print(f"{fate:11} {mutant.node.lineno:4} {mutant.name}", flush=True)
         print(f"{len(self._mutants)} mutants:", ", ".join(f"{count} {fate}" for fate, count in totals.items()))
+        session.testsfailed = sum(count for fate, count in totals.items() if fate not in DEAD)
         return True
 
     def _find_functions(self, names: set[str]) -> None:
-        functions = (each for each in gc.get_objects() if type(each) is FunctionType)
-        self._functions = [each for each in functions if each.__code__.co_filename in names]
+        """Also empties their caches, which collecting the tests may have filled."""
+        for each in gc.get_objects():
+            if type(each) is FunctionType and each.__code__.co_filename in names:
+                self._functions.add(each)
+            elif type(each) is CACHED and each.__module__.startswith("governed."):
+                each.cache_clear()
 
     def _survey(self, pipe: Connection) -> None:
         """Sends each test that passes, and then the names of the modules that the tests imported."""
@@ -233,7 +242,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sources", nargs="+", type=Path, help="files or folders, from the project's root")
     parser.add_argument("--tests", nargs="+", required=True, help="as pytest takes them")
-    parser.add_argument("--seconds", type=float, default=3, help="of tests for one mutant (default 3)")
+    parser.add_argument("--seconds", type=float, default=10, help="of tests for one mutant (default 10)")
     parser.add_argument("--again", type=Path, help="the absolute path of an earlier report: try only what it lists")
     parser.add_argument("--in-copy", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -241,6 +250,11 @@ def main() -> int:
         return run_in_a_copy()
     files = [file for each in options.sources for file in (sorted(each.rglob("*.py")) if each.is_dir() else [each])]
     mutants = [each for file in files for each in mutants_of(file)]
+    known = {line for line in LEFT.read_text().splitlines() if line.partition(" ")[0] in map(str, files)}
+    if gone := known - {each.name for each in mutants}:
+        raise SystemExit("\n".join([f"Take these out of {LEFT.name}, since their code has changed:", *sorted(gone)]))
+    print(f"{len(known)} of {len(mutants)} mutants are listed in {LEFT.name}, and aren't tried.", flush=True)
+    mutants = [each for each in mutants if each.name not in known]
     if options.again:
         listed = options.again.read_text()
         mutants = [each for each in mutants if f"{each.name}\n" in listed]

@@ -152,6 +152,11 @@ async def test_a_list_that_a_validator_makes_is_searched_as_its_type_says(work):
     assert (wrapped.output, swapped.verdict) == (repr([Job(work / "notes/a")]), "deny")
 
 
+async def test_a_path_that_a_validator_puts_in_a_numbers_place_is_checked():
+    probe = taking(tuple[ReadPath, converted(int, lambda _: Path(".env"))])
+    assert (await call(probe, {"x": ["notes/a", 3]}, policy=NOTES)).rule == "filesystem.read"
+
+
 class Dotted(BaseModel):
     job: Job | None = None
     flat: ReadPath = Field(alias="job.path")

@@ -1,10 +1,24 @@
 """The order in which business rules are decided, what a call holds meanwhile, and what it is told."""
 
 import asyncio
+import os
+from pathlib import Path
 
 import pytest
 
-from governed import Agent, Budget, Context, Principal, Runtime, ScriptedModel, ToolCall, limits, tool
+from governed import (
+    Agent,
+    Budget,
+    Context,
+    Principal,
+    ReadPath,
+    Runtime,
+    ScriptedModel,
+    ToolCall,
+    ToolError,
+    limits,
+    tool,
+)
 from governed.audit import audit
 from governed.guard.business.business_state import RememberedCall, start_of
 from governed.guard.business.earlier_calls import EarlierCalls
@@ -26,7 +40,7 @@ from tests.business.store_front import (
     verdicts,
 )
 from tests.integrations.kit import until
-from tests.kit import LEDGER, entries
+from tests.kit import LEDGER, entries, needs_links
 
 
 def explained(policy, used=None, **arguments):
@@ -201,3 +215,41 @@ async def test_a_replay_decides_a_new_rule_for_the_time_of_the_run():
         run = await runtime.run(shop(script=script), "Go", principal=ANA)
         replay = await runtime.replay(shop("now < timestamp('2020-01-01T00:00:00Z')"), run.run_id)
     assert [each.after for each in replay.differences] == ["deny"]
+
+
+async def test_a_tool_with_no_rule_may_have_had_no_effect_and_is_not_remembered():
+    @tool
+    async def decline(fails: bool) -> str:
+        if fails:
+            raise ToolError("No.", no_effect=True)
+        return "a result that no condition asks about"
+
+    script = [ToolCall("decline", {"fails": fails}) for fails in (True, False)]
+    agent = Agent(
+        "a", model=ScriptedModel([*script, "Done."]), tools=[decline, refund], policy={"limits": {"it": ONCE}}
+    )
+    async with Runtime(keep_journals=True, state="state") as runtime:
+        result = await runtime.run(agent, "Go")
+    assert result.output == "Done." and '"remembered"' not in Path(f"state/journals/{result.run_id}.jsonl").read_text()
+
+
+async def test_a_principals_attributes_are_among_the_facts_only_if_a_condition_names_them():
+    async with Runtime(keep_journals=True, state="state") as runtime:
+        result = await runtime.run(shop("true", script=[refunding(), "Done."]), "Go", principal=ANA)
+    assert '\\"principal\\":{}' in Path(f"state/journals/{result.run_id}.jsonl").read_text()
+
+
+@needs_links
+async def test_a_call_whose_path_comes_to_need_another_lock_is_denied():
+    @tool(idempotent=True)
+    async def relink() -> bool:
+        os.symlink("other", "a")
+        return True
+
+    @tool
+    async def edit(path: ReadPath) -> None: ...
+
+    rule = {"lock": {"file": "args.path"}, "require": ["moved()"]}
+    policy = {"filesystem": {"read": "*"}, "lookups": {"moved": {"tool": "relink"}}, "tools": {"edit": rule}}
+    async with guarded(Agent("a", tools=[edit], lookups=[relink], policy=policy)) as guard:
+        assert (await guard.call("edit", {"path": "a"})).reason.endswith("the value of its lock changed.")

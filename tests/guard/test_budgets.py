@@ -9,6 +9,7 @@ from governed.guard.meter import Exhausted, Meter, Spending
 from governed.manifest.spec import BudgetSpec
 from governed.models.messages import Usage
 from governed.runtime import Quota
+from governed.runtime.quotas import Accounts, PrincipalAccount
 from tests.kit import entries
 
 ASKS_PAST_FIVE = {"tools": {"pay": {"arguments": {"amount": {"max": 5, "otherwise": "ask"}}}}}
@@ -113,3 +114,18 @@ async def test_tokens_are_charged_to_the_quota_and_a_spent_one_stops_the_next_st
     assert charged.take_step().rule == "max_tokens"
     account.left = None
     assert not Meter(BudgetSpec(), Spending(), None, account).limits_tokens
+
+
+async def test_a_meter_asks_the_quota_about_a_call_that_waits_and_charges_it_for_one_that_runs():
+    charged = Meter(BudgetSpec(), Spending(), None, PrincipalAccount(Accounts(Quota(max_tool_calls=1)), "ann"))
+    found = charged.check_call(), charged.reserve_call(), charged.check_call(), charged.reserve_call()
+    assert [each is None for each in found] == [True, True, False, False]
+
+
+async def test_the_guard_charges_the_quota_only_for_a_call_that_it_allows(monkeypatch):
+    charges = []
+    monkeypatch.setattr(Meter, "reserve_call", lambda meter: charges.append(meter))
+    async with Runtime() as runtime, runtime.guard(Agent("a", tools=[pay], policy=ASKS_PAST_FIVE)) as guard:
+        for amount, count in ((9, 0), (1, 1)):
+            await guard.call("pay", {"amount": amount})
+            assert len(charges) == count

@@ -13,6 +13,7 @@ from governed.guard.signals import HandedBack, Unanswered
 from governed.guard.validation import serialised
 from governed.ledger.recorder import Recorder
 from governed.tools.context import permit_of
+from governed.tools.threads import on_late
 from tests.guard.test_results import echo, outcomes
 from tests.kit import LEDGER, call, entries, web_server
 from tests.ledger.kit import make_key
@@ -37,26 +38,28 @@ async def test_a_late_end_is_recorded_only_if_the_tool_is_known_to_have_ended(er
     assert [entry["status"] for entry in entries("tool.late")] == late
 
 
-async def test_a_tool_that_is_left_behind_goes_on_and_its_failure_is_recorded():
-    released = asyncio.Event()
+async def test_a_tool_that_is_left_behind_goes_on_in_peace_and_its_failure_is_recorded():
+    released, interruptions = asyncio.Event(), []
 
     @tool(timeout=0.001)
     async def stubborn():
         while not released.is_set():
-            with suppress(asyncio.CancelledError):
+            try:
                 await released.wait()
+            except asyncio.CancelledError as interruption:
+                interruptions.append(interruption)
         raise ToolError("No.")
 
     async with Runtime() as runtime, runtime.guard(Agent("a", tools=[stubborn])) as guard:
-        assert ((await guard.call("stubborn")).status, entries("tool.late")) == ("unknown", [])
+        assert (await guard.call("stubborn")).status == "unknown"
         await asyncio.sleep(0.1)
-        assert entries("tool.late") == []
+        assert (entries("tool.late"), len(interruptions)) == ([], 2)
         released.set()
         await asyncio.sleep(0.01)
     assert [entry["status"] for entry in entries("tool.late")] == ["error"]
 
 
-async def test_a_tool_that_cleans_up_within_its_grace_leaves_its_caller_in_peace():
+def tidying(cleaned):
     @tool(timeout=0.001)
     async def tidy():
         try:
@@ -64,11 +67,38 @@ async def test_a_tool_that_cleans_up_within_its_grace_leaves_its_caller_in_peace
         finally:
             for _ in range(3):
                 await asyncio.sleep(0)
+            cleaned()
 
-    async with Runtime() as runtime, runtime.guard(Agent("a", tools=[tidy])) as guard:
-        assert (await guard.call("tidy")).status == "unknown"
+    return tidy
+
+
+async def test_a_tool_that_cleans_up_within_its_grace_is_waited_for_and_leaves_its_caller_in_peace():
+    cleaned = asyncio.Event()
+    async with Runtime() as runtime, runtime.guard(Agent("a", tools=[tidying(cleaned.set)])) as guard:
+        assert ((await guard.call("tidy")).status, cleaned.is_set()) == ("unknown", True)
         await asyncio.sleep(0.1)
-    assert (asyncio.current_task().cancelling(), entries("tool.late")) == (0, [])
+    assert (asyncio.current_task().cancelling(), entries("tool.late"), on_late.get()) == (0, [], None)
+
+
+async def test_a_run_that_is_cancelled_while_its_tool_cleans_up_is_cancelled():
+    task = asyncio.create_task(call(tidying(lambda: task.cancel())))
+    await asyncio.wait([task])
+    assert task.cancelled() and task.cancelling()
+
+
+async def test_what_a_tool_holds_is_closed_with_its_run_and_its_advice_reaches_the_caller():
+    closed = []
+
+    class Connection:
+        async def aclose(self):
+            closed.append(self)
+
+    @tool
+    async def connect(ctx: Context) -> None:
+        permit_of(ctx).held["server"] = Connection()
+        permit_of(ctx).advice = "Grant more."
+
+    assert ((await call(connect)).advice, len(closed)) == ("Grant more.", 1)
 
 
 async def test_a_cancellation_reaches_a_tool_between_two_steps():

@@ -13,14 +13,16 @@ from governed.errors import InputError
 from governed.formats.notes import SigningKey
 from governed.guard.approvals import NoSuchCall, OwnRequest, check_answer, person_at_hand, person_for
 from governed.runtime.state import open_store
+from tests.business.store_front import DELIVERED, ORDERS, guarded, reset, shop
 from tests.kit import LEDGER, call, entries
+from tests.runtime.test_resume import JOURNALS, as_if_killed
 
 ANA = Principal("ana", tenant="acme")
 ASKS = {"tools": {"pay": {"approval": "required"}}}
 
 
 @tool
-async def pay(amount: int = 1, memo: list[str | int] = (), payee: str = "", details: dict | None = None) -> str:
+async def pay(amount: int = 1, memo: list[str | int] = (), payee: str = "", details: list | None = None) -> str:
     return "paid"
 
 
@@ -44,6 +46,7 @@ async def test_an_approval_is_not_enough_for_a_rule_that_came_to_ask_meanwhile()
     async with Runtime(approver=anyone) as runtime:
         result = await runtime.run(Agent("a", model=model, tools=[pay, look], policy=policy), "Go")
     assert [*map(str, result.approvals[0].needs)] == ["an approver with role security", "an approver"]
+    assert result.approvals[0].reasons == ["After private data, pay needs approval.", "pay needs approval."]
     assert len(entries("tool.finished")) == 1 and audit(LEDGER).ok
 
 
@@ -58,6 +61,48 @@ async def test_an_approval_that_is_no_longer_needed_runs_the_call():
     lead = Approval(True, Principal("lea", {"role": "lead"}))
     async with Runtime(approver=lambda _: lead) as runtime, runtime.guard(agent) as guard:
         assert (await guard.call("pay", {"amount": 9})).ok
+
+
+async def test_a_call_whose_rule_has_stopped_asking_is_still_on_record_as_approved():
+    def approve(request):
+        ORDERS["A"]["status"] = "delivered"
+        return Approval(True, "op")
+
+    reset()
+    ORDERS["A"]["status"] = "sent"
+    async with guarded(shop({"that": DELIVERED, "otherwise": "ask"}), approver=approve) as guard:
+        assert (await guard.call("refund")).ok
+    assert entries("tool.decided")[-1]["facts"]["approved"]
+
+
+async def test_after_a_pause_an_interceptor_looks_once():
+    seen = []
+    model = ScriptedModel([ToolCall("pay"), "Done."])
+    agent = Agent("a", model=model, tools=[pay], policy=ASKS, interceptors=[lambda ctx, call: seen.append(call)])
+    async with Runtime() as runtime:
+        paused = await runtime.run(agent, "Go")
+        await runtime.approve(paused.approvals[0].call, by="op")
+        assert ((await runtime.resume(agent, paused.run_id)).output, len(seen)) == ("Done.", 2)
+
+
+async def test_an_interrupted_call_is_repeated_with_the_default_that_its_approver_saw():
+    numbers, sent = itertools.count(), []
+
+    @tool
+    async def send(number: int = Field(default_factory=numbers.__next__)) -> str:
+        sent.append(number)
+        return "sent"
+
+    agent = Agent("a", model=ScriptedModel([ToolCall("send"), "Done."]), tools=[send])
+    async with Runtime(keep_journals=True) as runtime:
+        run = (await runtime.run(agent, "Go")).run_id
+    rows = (JOURNALS / f"{run}.jsonl").read_text().partition('"kind":"starting"')[0].count("\n") + 1
+    as_if_killed(run, rows, before="tool.finished")
+    async with Runtime() as runtime:
+        [request] = (await runtime.resume(agent, run)).approvals
+        await runtime.approve(request.call, by="op")
+        await runtime.resume(agent, run)
+    assert sent[1:] == [request.arguments["number"]]
 
 
 @pytest.mark.parametrize(("refuses_at", "asked", "verdict"), [(None, [0, 1], "allow"), (2, [0, 1], "deny")])
@@ -99,7 +144,7 @@ async def test_a_default_that_is_made_anew_stays_as_the_approver_saw_it_through_
 async def test_a_notice_holds_only_the_arguments_that_the_ledger_has_in_clear():
     tested = {name: {"one_of": ["none"], "otherwise": "ask"} for name in ("amount", "memo", "details")}
     policy = {"tools": {"pay": {"arguments": tested, "record": ["payee", "details"]}}}
-    sent = {"amount": 7, "memo": [1, "secret"], "payee": "b" * 300, "details": {"a": 1}}
+    sent = {"amount": 7, "memo": [1, "secret"], "payee": "b" * 300, "details": [1, {"a": 1}]}
     async with Runtime(state="state") as runtime, runtime.guard(Agent("a", tools=[pay], policy=policy)) as guard:
         waiting = (await guard.call("pay", sent)).request
         store = open_store("state")

@@ -145,9 +145,9 @@ def test_of_each_ten_minutes_the_last_voucher_is_kept_and_never_an_older_one_in_
     shelf = Source().shelf
     for seconds, size in ((0, 1), (599, 2), (600, 3), (601, 3), (602, 2), (1_200, 3)):
         monkeypatch.setattr(time, "time", lambda seconds=seconds: 6_000 + seconds)
-        shelf.keep(Voucher(checkpoint(size), b"token"))
-    assert [int(each.stem) for each in voucher_files(Path())] == [2, 3]
-    assert (len([*shelf.folder.glob("*.tsr")]), shelf.size()) == (2, 3)
+        shelf.keep(Voucher(checkpoint(size), b"%d" % seconds))
+    kept = {int(each.stem): Voucher.load(each).token for each in voucher_files(Path())}
+    assert (kept, len([*shelf.folder.glob("*.tsr")]), shelf.size()) == ({2: b"599", 3: b"600"}, 2, 3)
 
 
 def test_the_first_wait_stands_until_a_voucher_ends_it():

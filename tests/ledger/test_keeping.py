@@ -15,18 +15,19 @@ import pytest
 from governed import Ledger
 from governed.errors import InputError, LedgerError
 from governed.formats.notes import SigningKey
-from governed.ledger import flusher, merkle, proofs, retention, sealing, verify, writer
+from governed.ledger import flusher, merkle, proofs, recorder, retention, sealing, verify, writer
 from governed.ledger.authorship import Author
 from governed.ledger.chain import walk_from
-from governed.ledger.checkpoints import LedgerStart
+from governed.ledger.checkpoints import Checkpoint, LedgerStart
 from governed.ledger.entry import GENESIS
+from governed.ledger.excerpts import LATER, LedgerCopy
 from governed.ledger.folder_lock import FolderLock
 from governed.ledger.ledger import recorder_of
 from governed.ledger.record_search import records_holding
 from governed.ledger.records import PayloadErased
 from governed.ledger.vouching.vouchers import Voucher, VoucherShelf
 from tests.kit import LEDGER, entries, not_on_windows, write
-from tests.ledger.kit import HARMLESS, KEY, append, fill, lines_of, make_key
+from tests.ledger.kit import HARMLESS, KEY, append, append_without_the_key, fill, lines_of, make_key, put_lines
 from tests.ledger.test_couriers import checkpoint, until
 from tests.ledger.vouchers import witness
 
@@ -219,16 +220,26 @@ async def test_a_waiter_that_is_cancelled_leaves_the_others_their_flush():
     assert len(done) == 3
 
 
-def test_a_fork_takes_a_lock_of_its_own():
+async def test_a_fork_tries_and_takes_a_lock_of_its_own(monkeypatch):
+    opened = []
     with Ledger(LEDGER) as ledger:
         note(ledger)
-        recorder = recorder_of(ledger)
-        with pytest.MonkeyPatch.context() as patch:
-            opened = []
-            patch.setattr(os, "getpid", lambda: -1)
-            patch.setattr(writer, "FolderLock", lambda folder: opened.append(folder) or FolderLock(folder))
-            note(ledger)
-    assert opened == [recorder.folder]
+        monkeypatch.setattr(os, "getpid", lambda: -1)
+        for module in (recorder, writer):
+            monkeypatch.setattr(module, "FolderLock", lambda folder: opened.append(folder) or FolderLock(folder))
+        await recorder_of(ledger).writable()
+        note(ledger)
+    assert opened == [ledger.folder] * 2
+
+
+def test_a_lock_is_released_though_a_fork_has_its_file_open(monkeypatch):
+    fill(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderLock, "close", lambda _: None)
+        with (lock := FolderLock(FOLDER)):
+            assert not is_free()
+    assert is_free()
+    lock.close()
 
 
 def test_a_fork_that_wrote_nothing_signs_nothing_as_it_closes(monkeypatch):
@@ -266,14 +277,16 @@ def test_a_walk_reads_nothing_past_the_batch_in_which_it_ends(damaged):
 def test_a_search_passes_over_torn_lines_empty_segments_and_later_types_and_refuses_a_malformed_entry():
     with Ledger(LEDGER) as ledger:
         note(ledger)
-        append(ledger, "of.a.later.release", STARTED)
+        append(ledger, "of.a.later.release", {"worker": "later"})
         recorder_of(ledger).end_segment()
         assert [seq for seq, _ in records_holding(FOLDER, b"worker", 0)] == [1]
         append(ledger, HARMLESS, {"worker": 7})
     with open(FOLDER / "000000000000.jsonl", "ab") as stream:
         stream.write(b'{"worker')
+    search = records_holding(FOLDER, b'"worker":("w"|7)|{"worker', 1)
+    assert next(search)[0] == 1
     with pytest.raises(LedgerError, match="the entry 3 is malformed"):
-        [*records_holding(FOLDER, b"worker", 2)]
+        next(search)
 
 
 def test_a_count_of_a_subclass_of_int_is_recorded_and_an_unknown_kind_of_value_is_not():
@@ -299,3 +312,86 @@ def test_a_sample_with_no_row_or_a_path_that_is_no_base64_is_no_proof(change):
     write({"proof.json": json.dumps(change(proofs.prove(LEDGER, 0).to_data()))})
     with pytest.raises(InputError, match="isn't a proof"):
         proofs.load_proofs("proof.json")
+
+
+async def test_a_flush_that_was_asked_for_as_the_ledger_closed_still_happens():
+    before, started, disk = set(threading.enumerate()), threading.Semaphore(0), threading.Semaphore(0)
+    group = flusher.Flusher(lambda: (started.release(), disk.acquire(timeout=5)))
+    waiting = [asyncio.create_task(group.flushed())]
+    await asyncio.to_thread(started.acquire)
+    waiting.append(asyncio.create_task(group.flushed()))
+    await asyncio.sleep(0.01)  # the second is queued,
+    waiting.append(asyncio.create_task(group.flushed()))
+    await asyncio.sleep(0)  # and the third is gathering others
+    group.stop()
+    disk.release(3)
+    time.sleep(0.02)
+    assert len((await asyncio.wait(waiting, timeout=2))[0]) == 3
+    until(lambda: all(each in before for each in threading.enumerate() if each.name == "governed-ledger"))
+
+
+def test_a_checkpoint_that_could_not_be_sent_is_sent_later_with_no_new_entry(monkeypatch):
+    sizes = []
+
+    def send(text):
+        sizes.append(Checkpoint.parse(text).size)
+        if sizes == [1, 2]:
+            raise OSError("the mail is down")
+
+    monkeypatch.setattr(sealing, "INTERVAL", 0.005)
+    with Ledger(LEDGER, key=make_key(), on_checkpoint=send) as ledger:
+        note(ledger)
+        until(lambda: sizes == [1, 2, 2])
+
+
+def test_a_new_key_signs_a_ledger_that_has_only_its_first_entry():
+    recorder_of(Ledger(LEDGER, key=make_key())).seal()
+    recorder_of(Ledger(LEDGER, key=make_key("new"), other_keys=f"{KEY}.pub")).seal()
+    assert verify(LEDGER, keys="new.pub").ok
+
+
+def test_a_checkpoint_from_before_the_pruning_is_neither_built_on_nor_believed():
+    fill(1, key=make_key(), segment_bytes=1)
+    shutil.copy(FOLDER / "checkpoint", "older")
+    fill(3, key=KEY, segment_bytes=1)
+    Ledger(LEDGER, key=KEY).prune(datetime.now(UTC), archive=None)
+    shutil.copy("older", FOLDER / "checkpoint")
+    assert verify(LEDGER, keys=f"{KEY}.pub").status == "failed"
+    with pytest.raises(LedgerError, match="doesn't extend what was signed"):
+        fill(1, key=KEY)
+
+
+def test_a_stored_manifest_that_was_changed_is_not_quietly_mended():
+    for text in ("changed", "true"):
+        recorder_of(Ledger(LEDGER)).store_manifest("sha256:0", lambda text=text: text)
+    assert (FOLDER / "manifests/0.json").read_text() == "changed"
+
+
+def test_hashes_stand_in_for_later_entries_only_in_an_excerpt():
+    fill(3, key=make_key())
+    signed, leaves = Checkpoint.load(FOLDER / "checkpoint"), [bytes.fromhex(each["hash"]) for each in entries()]
+    put_lines(lines_of()[:2])
+    (FOLDER / LATER).write_bytes(b"".join(leaves[2:]))
+    assert "cut short" in verify(LEDGER).findings[0].message
+    assert proofs.prove_all(LedgerCopy(FOLDER, is_excerpt=True), signed, [1])[1].check(f"{KEY}.pub")["seq"] == 1
+
+
+def test_a_strangers_entry_is_put_on_record_though_the_first_try_at_that_failed(monkeypatch):
+    with Ledger(LEDGER, key=make_key()) as ledger:
+        note(ledger)
+        append_without_the_key(1)
+        with monkeypatch.context() as patch, pytest.raises(LedgerError):
+            patch.setattr(writer.entry, "encode", fail)
+            note(ledger)
+        note(ledger)
+    assert len(entries("ledger.adopted")) == 1 and not (FOLDER / "torn").exists()
+
+
+def test_a_segment_that_could_not_be_opened_is_begun_at_the_next_try(monkeypatch):
+    with Ledger(LEDGER, segment_bytes=1) as ledger:
+        note(ledger)
+        with monkeypatch.context() as patch, pytest.raises(LedgerError):
+            patch.setattr(writer.os, "open", fail)
+            note(ledger)
+        note(ledger)
+    assert verify(LEDGER).entries == 3

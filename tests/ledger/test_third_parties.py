@@ -124,6 +124,11 @@ def test_the_witnesss_time_never_goes_back(monkeypatch):
     assert statuses(request(5, 9))[1][0].last_seen == before.last_seen
 
 
+def test_a_witness_makes_its_folder_and_knows_its_key():
+    with closing(Cosigner(Path("a/b"), SIGNER, [])) as ours:
+        assert (str(ours.key), ours.seen().ledgers) == (TYPED, [])
+
+
 def test_a_memory_that_is_damaged_or_newer_is_refused():
     write({"damaged/witness.sqlite": "no database " * 99})
     with pytest.raises(StateError, match="can't be used"):
@@ -158,7 +163,7 @@ def test_a_request_goes_beneath_the_urls_path_and_its_reply_is_bounded(monkeypat
 
 def test_a_party_that_is_not_there_is_named():
     with web_server(None) as server:
-        pass
+        ThirdParty("witness", server.url).close()
     with closing(ThirdParty("witness", server.url)) as party, pytest.raises(LedgerError, match="can't be reached"):
         party.request("")
 
@@ -205,6 +210,8 @@ def test_an_authority_is_known_by_its_root_and_named_for_its_own_certificate():
         token = stamp(party, b"data")
     name, seconds = AuthorityRoots(["tsa/root.pem"]).stamped(token, b"data")
     assert (name, seconds) == ("CN=tsa", pytest.approx(time.time(), abs=60))
+    with authority("other"):
+        assert AuthorityRoots(["other/root.pem"]).stamped(token, b"data") is None
 
 
 def test_a_timestamp_with_a_byte_changed_is_refused_or_says_the_same():

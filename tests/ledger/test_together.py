@@ -75,6 +75,13 @@ def test_a_kept_checkpoint_says_what_is_not_here():
     assert found.missing == [] and "from before the bundle's entries" in found.unproven[0]
 
 
+def test_an_excerpt_may_continue_an_archive():
+    fill(3, "L", key=make_key(), segment_bytes=1)
+    prune("L")
+    excerpt = LedgerCopy(Path("L"), True, replace(LedgerStart.of(Path("L")), note=None))
+    assert verify_together([excerpt, LedgerCopy(Path("archive"))], Anchors()).status == "ok"
+
+
 def test_a_folder_with_no_start_or_no_origin_stands_alone():
     fill(2, "cut", segment_bytes=1)
     Path("cut/000000000000.jsonl").unlink()

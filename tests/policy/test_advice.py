@@ -28,7 +28,7 @@ tools:
       x:
         - is: text
         - otherwise: ask
-          like: "a*"
+          one_of: [a]
 approvals:
   expires: 1h
 labels:
@@ -60,7 +60,7 @@ limits:
         ("filesystem.deny other", 5),
         ("commands ls", 9),
         ("tools.act.arguments.x", 13),
-        ("tools.act.arguments.x.like", 16),
+        ("tools.act.arguments.x.one_of", 16),
         ("approvals.expires", 18),
         ("labels.private", 20),
         ("flows.private write", 26),

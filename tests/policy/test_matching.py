@@ -16,7 +16,7 @@ from governed.policy.rules import Rules
 from tests.kit import needs_links, not_on_windows
 from tests.policy.kit import decision_on, rules_for
 
-SITE = Workspace("/srv/App", "/home/ann", unreadable=["/srv/App/State"])
+SITE = Workspace("/srv/App", "/home/ann")
 
 
 def matches(pattern, path, *, deny=False):
@@ -48,8 +48,10 @@ def test_a_grant_matches_as_it_is_written_and_a_deny_in_any_case(pattern, path, 
     assert (matches(pattern, path), matches(pattern, path, deny=True)) == (as_a_grant, as_a_deny)
 
 
-def test_the_runtimes_own_files_are_protected_in_any_case():
-    assert SITE.protects("read", SITE.locate("/SRV/app/state/a", folded=True)[0])
+def test_the_workspace_and_the_runtimes_own_files_are_known_in_any_case():
+    site = Workspace("/srv/App", "/home/ann", unreadable=["/srv/App/State"])
+    from_root, from_workspace, _ = site.locate("/SRV/app/state/a", folded=True)
+    assert (site.protects("read", from_root), from_workspace) == (True, ("state", "a"))
 
 
 def test_a_matcher_that_gives_up_is_an_error_and_not_a_miss(monkeypatch):

@@ -1,7 +1,12 @@
 """Changes to the ceiling and the claims, and what a reviewer is told of them."""
 
+import json
+
 import pytest
 
+from governed.review.gate.bound_changes import BoundChanges
+from governed.review.gate.gate_report import GateReport
+from governed.review.render.reports import as_json, as_sarif
 from tests.kit import cli, write
 from tests.review.kit import replace_in
 from tests.review.repository import edit, merge, regenerate
@@ -26,6 +31,13 @@ def test_a_dropped_ceiling_and_claim_lead_the_comment(github):
     headings = [line for line in github.comments[0]["body"].splitlines() if line.startswith("#")]
     assert headings[0] == "## Agent permissions: this change drops the ceiling and the claim small"
     assert headings[1] == "### Claims: 1 of 1 proven, and 1 dropped by this change"
+
+
+def test_the_reports_for_programs_name_a_dropped_claim_too():
+    report = GateReport([], bounds=BoundChanges(dropped_claims=["small"]))
+    [run] = json.loads(as_sarif(report))["runs"]
+    assert json.loads(as_json(report))["bounds"] == run["properties"]["bounds"]
+    assert run["properties"]["bounds"]["dropped_claims"] == ["small"]
 
 
 def test_a_false_claim_on_the_base_is_left_by_making_it_true(github):

@@ -47,6 +47,7 @@ def as_json(report: GateReport) -> str:
         "agents": [ruling.to_dict() for ruling in rulings],
         "claims": [answer.to_dict() for answer in report.claims],
         "remarks": [asdict(remark) for remark in report.remarks],
+        "bounds": asdict(report.bounds),
     }
     return json.dumps(data, indent=2)
 
@@ -56,7 +57,10 @@ def as_sarif(report: GateReport) -> str:
     run = {
         "tool": {"driver": {"name": "Governed", "rules": rules}},
         "results": [*(result for ruling in report.rulings for result in _sarif_results(ruling)), *_others(report)],
-        "properties": {"edits": [f"{ruling.file}: {edit}" for ruling in report.rulings for edit in ruling.edits]},
+        "properties": {
+            "edits": [f"{ruling.file}: {edit}" for ruling in report.rulings for edit in ruling.edits],
+            "bounds": asdict(report.bounds),
+        },
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
