@@ -65,9 +65,9 @@ TAU2_RETAIL ?= ../shared/tau2-retail
 bench-rules: .venv/has-dev
 	$(BIN)/python benchmarks/shop_rules.py $(TAU2_RETAIL)
 
-# Lists the small changes to SOURCES that TESTS don't notice.
-SOURCES ?= governed/ledger
-TESTS ?= tests/ledger tests/audit
+# Fails on a small change to SOURCES that TESTS don't notice, unless benchmarks/mutants_left.txt explains it.
+SOURCES ?= governed/policy governed/guard governed/ledger
+TESTS ?= tests
 mutants: .venv/has-dev
 	nice $(BIN)/python -m benchmarks.mutants $(SOURCES) --tests $(TESTS) $(OPTIONS)
 

@@ -23,7 +23,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -60,6 +60,7 @@ class Campaign:
         self._files, self._mutants, self._seconds = files, mutants, seconds
         self._items: list[pytest.Item] = []
         self._functions: set[FunctionType] = set()
+        self._caches: set[CACHED] = set()
         self._kills: Counter[tuple[Path, int]] = Counter()  # by file and test
         self._failed = False
 
@@ -79,7 +80,7 @@ class Campaign:
         for file in self._files:
             importlib.import_module(".".join(file.with_suffix("").parts).removesuffix(".__init__"))
         self._find_functions(names)
-        *tests, modules = _forked(self._survey, None)
+        *tests, modules = _forked(self._survey)
         for module in modules:  # or each fork would import them again
             with suppress(ImportError):  # one that a test wrote for itself
                 importlib.import_module(module)
@@ -97,12 +98,11 @@ class Campaign:
         return True
 
     def _find_functions(self, names: set[str]) -> None:
-        """Also empties their caches, which collecting the tests may have filled."""
         for each in gc.get_objects():
             if type(each) is FunctionType and each.__code__.co_filename in names:
                 self._functions.add(each)
             elif type(each) is CACHED and each.__module__.startswith("governed."):
-                each.cache_clear()
+                self._caches.add(each)
 
     def _survey(self, pipe: Connection) -> None:
         """Sends each test that passes, and then the names of the modules that the tests imported."""
@@ -145,7 +145,7 @@ class Campaign:
         original = mutant.file.read_bytes()
         mutant.file.write_bytes(mutant.source())  # for the subprocesses of tests
         try:
-            patience = 2 + 3 * max(test.seconds for test in chosen)
+            patience = [10, *(2 + 3 * test.seconds for test in chosen)]
             passed = _forked(partial(self._try, mutant.file, chosen), patience)
         finally:
             mutant.file.write_bytes(original)
@@ -165,7 +165,7 @@ class Campaign:
 
     def _passes_alone(self, file: Path, test: Test) -> bool:
         began = time.monotonic()
-        passed = _forked(partial(self._try, file, [test]), None)
+        passed = _forked(partial(self._try, file, [test]))
         test.seconds, test.was_tried_alone = time.monotonic() - began, True
         return passed == [True, True]
 
@@ -189,6 +189,8 @@ class Campaign:
                 function.__code__ = new.replace(co_flags=old.co_flags)  # `types.coroutine` adds one
 
     def _passes(self, index: int) -> bool:
+        for each in self._caches:  # or only the first test would run what is cached
+            each.cache_clear()
         item, self._failed = self._items[index], False
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         return not self._failed
@@ -201,8 +203,9 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _forked(work: Callable[[Connection], None], patience: float | None) -> list:
-    """What `work` sends from a fork, until it ends or is silent for too long. All that it started is then ended."""
+def _forked(work: Callable[[Connection], None], patience: Sequence[float] = ()) -> list:
+    """What `work` sends from a fork, until it ends or a message is overdue. All that it started is then ended."""
+    waits = iter(patience)
     reading, writing = multiprocessing.Pipe(duplex=False)
     if (child := os.fork()) == 0:
         try:
@@ -215,7 +218,7 @@ def _forked(work: Callable[[Connection], None], patience: float | None) -> list:
     sent = []
     try:
         with suppress(EOFError):
-            while reading.poll(patience) and (message := reading.recv()) is not StopIteration:
+            while reading.poll(next(waits, None)) and (message := reading.recv()) is not StopIteration:
                 sent.append(message)
     finally:
         with suppress(ProcessLookupError):

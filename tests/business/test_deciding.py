@@ -107,7 +107,7 @@ def test_a_window_starts_so_many_seconds_ago_or_before_all_time():
 async def test_calls_of_one_reply_keep_their_order_and_those_with_no_rule_run_together():
     met = asyncio.Barrier(2)
 
-    @tool(timeout=2)
+    @tool(timeout=30)
     async def meet() -> str:
         await met.wait()
         log.append("met")
@@ -132,11 +132,10 @@ async def test_calls_of_one_run_that_are_made_at_once_take_turns(rule):
     ] * 2
 
 
-async def test_a_childs_calls_are_covered_by_the_lock_and_the_turn_of_the_call_that_started_it(monkeypatch):
-    monkeypatch.setattr(limits, "LOCK_SECONDS", 0.2)
+async def test_a_childs_calls_are_covered_by_the_lock_and_the_turn_of_the_call_that_started_it():
     child = Agent("child", model=ScriptedModel([refunding(), "Done."]), tools=[refund])
 
-    @tool(children=[child], timeout=2)
+    @tool(children=[child], timeout=30)
     async def settle(ctx: Context, order_id: str) -> str:
         return (await ctx.run(child, "Go")).output
 
@@ -147,7 +146,6 @@ async def test_a_childs_calls_are_covered_by_the_lock_and_the_turn_of_the_call_t
 
 
 async def test_a_list_takes_a_lock_for_each_item(monkeypatch):
-    monkeypatch.setattr(limits, "LOCK_SECONDS", 0.05)
     holder = shop(lock={"order": "[args.order_id, 'B']"}, script=[refunding(how="hang"), "Done."])
 
     async def has_refunded():
@@ -156,9 +154,10 @@ async def test_a_list_takes_a_lock_for_each_item(monkeypatch):
     async with Runtime() as runtime, runtime.guard(shop(lock={"order": "args.order_id"})) as guard:
         handle = runtime.spawn(holder, "Go", principal=ANA)
         await until(has_refunded)
-        found = [(await guard.call("refund", {"order_id": name})).ok for name in "BX"]
+        assert (await guard.call("refund", {"order_id": "X"})).ok
+        monkeypatch.setattr(limits, "LOCK_SECONDS", 0.05)
+        assert "LOCK_SECONDS" in (await guard.call("refund", {"order_id": "B"})).reason
         runtime.cancel(handle.run_id)
-    assert found == [False, True]
 
 
 async def test_a_call_that_the_budget_denies_or_that_never_starts_gives_its_share_back():

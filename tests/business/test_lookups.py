@@ -220,6 +220,12 @@ def test_what_is_given_of_a_limit_may_say_which_of_that_name_it_means(within, ve
     assert explain_call(agent, "refund", {"amount": 100}, given=Given(limits={"daily": used})).verdict == verdict
 
 
+def test_a_limit_on_calls_has_no_sum_to_be_told_apart_by():
+    agent = Agent("a", tools=[refund], policy={"limits": {"once": {"tools": ["refund"], "max_calls": 1}}})
+    given = Given(limits={"once": [{"used": 1, "sum": None}]})
+    assert explain_call(agent, "refund", {}, given=given).verdict == "deny"
+
+
 def test_an_example_may_suppose_labels_and_calls_and_has_no_principal_unless_it_names_one():
     examples = [
         "{tool: refund, expect: allow}",

@@ -134,7 +134,9 @@ async def test_so_is_one_that_never_came_to_read_its_thread():
 async def test_a_value_in_clear_where_the_guard_leaves_none_counts_as_sealed():
     await decided("args.card.kind != ''", arguments_recorded=["card.kind.name"])
     found = entries()
-    next(each for each in found if each["type"] == "tool.decided")["facts"]["business"]["arguments"] = '{"card":{"kind":5}}'
+    next(each for each in found if each["type"] == "tool.decided")["facts"]["business"]["arguments"] = (
+        '{"card":{"kind":5}}'
+    )
     rechain(found)
     assert attested()
 

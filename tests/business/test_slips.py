@@ -1,8 +1,12 @@
 """A rule that can't mean what its author wrote is refused when the policy is read."""
 
+import sys
+
 import pytest
 
 from governed import BuildError, Policy, limits
+from governed.errors import GovernedError
+from governed.policy.conditions import parsing
 from governed.policy.conditions.resolving import Vocabulary
 from governed.policy.conditions.syntax import conjuncts, normal_form
 from tests.kit import write
@@ -141,6 +145,12 @@ def test_the_form_under_which_counts_are_stored_never_changes():
 def test_the_parts_that_must_all_hold_are_found_through_each_let():
     tree = Vocabulary({}, {"both": "args.a && args.b"}).condition("both && (args.c || args.d)").tree
     assert [*map(normal_form, conjuncts(tree))] == ['(. args "a")', '(. args "b")', '(_||_ (. args "c") (. args "d"))']
+
+
+def test_without_the_cel_library_a_rule_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    with pytest.raises(GovernedError, match=r"\[rules\]"):
+        parsing._library.__wrapped__()
 
 
 def test_a_bad_pattern_prints_nothing_of_itself(capfd):

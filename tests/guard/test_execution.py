@@ -1,6 +1,7 @@
 """Steps 7 and 8 at their edges: what a tool may ask as it works, and a tool that outlives its time."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,11 +20,6 @@ from tests.kit import LEDGER, call, entries, web_server
 from tests.ledger.kit import make_key
 
 
-@pytest.fixture(autouse=True)
-def brief_grace(monkeypatch):
-    monkeypatch.setattr(leaving, "GRACE_SECONDS", 0.05)
-
-
 @pytest.mark.parametrize(
     ("error", "late"), [(Unanswered("No reply."), []), (HandedBack(), ["ok"]), (ToolError("No."), ["error"])]
 )
@@ -38,7 +34,8 @@ async def test_a_late_end_is_recorded_only_if_the_tool_is_known_to_have_ended(er
     assert [entry["status"] for entry in entries("tool.late")] == late
 
 
-async def test_a_tool_that_is_left_behind_goes_on_in_peace_and_its_failure_is_recorded():
+async def test_a_tool_that_is_left_behind_goes_on_in_peace_and_its_failure_is_recorded(monkeypatch):
+    monkeypatch.setattr(leaving, "GRACE_SECONDS", 0.02)
     released, interruptions = asyncio.Event(), []
 
     @tool(timeout=0.001)
@@ -72,11 +69,13 @@ def tidying(cleaned):
     return tidy
 
 
-async def test_a_tool_that_cleans_up_within_its_grace_is_waited_for_and_leaves_its_caller_in_peace():
-    cleaned = asyncio.Event()
+async def test_a_tool_that_cleans_up_within_its_grace_is_waited_for_and_leaves_its_caller_in_peace(monkeypatch):
+    monkeypatch.setattr(leaving, "GRACE_SECONDS", 60)
+    cleaned, loop = asyncio.Event(), asyncio.get_running_loop()
     async with Runtime() as runtime, runtime.guard(Agent("a", tools=[tidying(cleaned.set)])) as guard:
         assert ((await guard.call("tidy")).status, cleaned.is_set()) == ("unknown", True)
-        await asyncio.sleep(0.1)
+        monkeypatch.setattr(loop, "time", lambda: time.monotonic() + 61)
+        await asyncio.sleep(0.001)
     assert (asyncio.current_task().cancelling(), entries("tool.late"), on_late.get()) == (0, [], None)
 
 

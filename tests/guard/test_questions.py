@@ -13,7 +13,7 @@ from governed.errors import InputError
 from governed.formats.notes import SigningKey
 from governed.guard.approvals import NoSuchCall, OwnRequest, check_answer, person_at_hand, person_for
 from governed.runtime.state import open_store
-from tests.business.store_front import DELIVERED, ORDERS, guarded, reset, shop
+from tests.business.store_front import DELIVERED, LEAD, ORDERS, guarded, reset, shop
 from tests.kit import LEDGER, call, entries
 from tests.runtime.test_resume import JOURNALS, as_if_killed
 
@@ -66,11 +66,13 @@ async def test_an_approval_that_is_no_longer_needed_runs_the_call():
 async def test_a_call_whose_rule_has_stopped_asking_is_still_on_record_as_approved():
     def approve(request):
         ORDERS["A"]["status"] = "delivered"
-        return Approval(True, "op")
+        return Approval(True, LEAD)
 
     reset()
     ORDERS["A"]["status"] = "sent"
-    async with guarded(shop({"that": DELIVERED, "otherwise": "ask"}), approver=approve) as guard:
+    async with guarded(
+        shop({"that": DELIVERED, "otherwise": "ask", "approvers": {"by": {"role": "lead"}}}), approver=approve
+    ) as guard:
         assert (await guard.call("refund")).ok
     assert entries("tool.decided")[-1]["facts"]["approved"]
 

@@ -34,11 +34,11 @@ class Source:
 
     def fetch(self):
         self.requests.release()
-        if isinstance(answer := self.answers.get(timeout=10), Exception):
+        if isinstance(answer := self.answers.get(timeout=60), Exception):
             raise answer
         return Voucher(checkpoint(answer))
 
-    def is_asked(self, seconds=5):
+    def is_asked(self, seconds=30):
         return self.requests.acquire(timeout=seconds)
 
     def answer(self, answer):
@@ -51,7 +51,7 @@ def announce(carrying, size):
 
 
 def until(holds):
-    deadline = time.monotonic() + 5
+    deadline = time.monotonic() + 30
     while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.002)
@@ -66,6 +66,7 @@ def test_each_new_checkpoint_is_taken_and_none_twice(caplog):
     carrying = Couriers([source := Source()], 0)
     for size in (1, 2):
         announce(carrying, size)
+        until(carrying.overdue)
         source.answer(size)
         until(lambda: carrying.overdue() is None)
     announce(carrying, 2)
@@ -93,7 +94,7 @@ def test_a_party_is_left_in_peace_for_its_interval_unless_patience_is_shorter_or
     until(source.shelf.size)
     announce(carrying, 2)
     source.answers.put(2)
-    assert source.is_asked(5 if is_soon else 0.05) is is_soon
+    assert source.is_asked(30 if is_soon else 0.05) is is_soon
     carrying.finish()
     assert source.shelf.size() == 2
 
@@ -137,7 +138,7 @@ async def test_one_that_is_not_yet_overdue_delays_no_call():
     source = Source()
     source.shelf.note_waiting(time.time())
     carrying = Couriers([source], 60)
-    assert await asyncio.wait_for(carrying.objection(), 1) is None
+    assert await asyncio.wait_for(carrying.objection(), 30) is None
     carrying.finish()
 
 

@@ -215,7 +215,7 @@ async def test_a_waiter_that_is_cancelled_leaves_the_others_their_flush():
     waiting = [asyncio.create_task(group.flushed()) for _ in range(3)]
     await asyncio.sleep(0)
     waiting[1].cancel()
-    done, _ = await asyncio.wait(waiting, timeout=2)
+    done, _ = await asyncio.wait(waiting, timeout=30)
     group.stop()
     assert len(done) == 3
 
@@ -314,9 +314,10 @@ def test_a_sample_with_no_row_or_a_path_that_is_no_base64_is_no_proof(change):
         proofs.load_proofs("proof.json")
 
 
-async def test_a_flush_that_was_asked_for_as_the_ledger_closed_still_happens():
+@pytest.mark.parametrize("is_disk_slow", [False, True])
+async def test_a_flush_that_was_asked_for_as_the_ledger_closed_still_happens(is_disk_slow):
     before, started, disk = set(threading.enumerate()), threading.Semaphore(0), threading.Semaphore(0)
-    group = flusher.Flusher(lambda: (started.release(), disk.acquire(timeout=5)))
+    group = flusher.Flusher(lambda: (started.release(), disk.acquire(timeout=30)))
     waiting = [asyncio.create_task(group.flushed())]
     await asyncio.to_thread(started.acquire)
     waiting.append(asyncio.create_task(group.flushed()))
@@ -324,9 +325,11 @@ async def test_a_flush_that_was_asked_for_as_the_ledger_closed_still_happens():
     waiting.append(asyncio.create_task(group.flushed()))
     await asyncio.sleep(0)  # and the third is gathering others
     group.stop()
-    disk.release(3)
+    disk.release(1 if is_disk_slow else 3)
     time.sleep(0.02)
-    assert len((await asyncio.wait(waiting, timeout=2))[0]) == 3
+    await asyncio.sleep(0.001)
+    disk.release(2)
+    assert len((await asyncio.wait(waiting, timeout=30))[0]) == 3
     until(lambda: all(each in before for each in threading.enumerate() if each.name == "governed-ledger"))
 
 

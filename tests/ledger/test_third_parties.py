@@ -59,6 +59,9 @@ def test_a_cosignature_counts_from_its_earliest_time_which_is_a_real_one():
     for seconds in (0, last_second + 1):
         with pytest.raises(InputError, match="doesn't match"):
             cosigned(seconds)
+    name, line = cosignature(Note("log\n"), SIGNER, 1)
+    with pytest.raises(InputError, match="doesn't match"):
+        WitnessKey(SIGNER.verifier).cosigned_at(Note("log\n", ((name, line[:4] + b"\1" + line[5:]),)))
 
 
 def test_an_operators_key_is_no_witness():
@@ -205,13 +208,18 @@ def test_a_root_that_is_no_certificate_is_named(file, words):
         AuthorityRoots([file])
 
 
-def test_an_authority_is_known_by_its_root_and_named_for_its_own_certificate():
-    with authority() as server, closing(ThirdParty("authority", server.url)) as party:
-        token = stamp(party, b"data")
-    name, seconds = AuthorityRoots(["tsa/root.pem"]).stamped(token, b"data")
-    assert (name, seconds) == ("CN=tsa", pytest.approx(time.time(), abs=60))
-    with authority("other"):
-        assert AuthorityRoots(["other/root.pem"]).stamped(token, b"data") is None
+def test_an_authority_is_named_for_its_own_certificate():
+    for name in "abcdefgh":  # since the library gives the certificates in no order
+        with authority(name) as server, closing(ThirdParty("authority", server.url)) as party:
+            said = AuthorityRoots([f"{name}/root.pem"]).stamped(stamp(party, b"data"), b"data")
+        assert said == (f"CN={name}", pytest.approx(time.time(), abs=60))
+
+
+def test_an_authority_under_another_root_gives_no_testimony():
+    with authority() as server, authority("other"):
+        fill(1, key=make_key(), timestamps=server.url)
+    anchors = [Anchors.load(tsa_roots=f"{name}/root.pem") for name in ("tsa", "other")]
+    assert [bool(vouched.Testimonies.gather("", [Path(LEDGER)], each).given) for each in anchors] == [True, False]
 
 
 def test_a_timestamp_with_a_byte_changed_is_refused_or_says_the_same():

@@ -26,6 +26,12 @@ async def test_a_shadow_changes_nothing_and_its_differences_are_listed(shop):
     assert "Of 3 shadow decisions, 2 differ and 0 can't be told." in shown.stderr
 
 
+async def test_a_halted_call_is_no_difference_of_the_policies(shop):
+    async with Runtime() as runtime:
+        await runtime.halt("A drill.")
+    assert await shadowed(shop, None, None, REFUND) == []
+
+
 async def test_a_wider_shadow_allows_nothing(shop):
     assert await shadowed(shop, {"tools": {"refund": {"deny": True}}}, None, REFUND) == [("deny", "allow")]
     assert shop.paid == []

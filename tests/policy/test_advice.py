@@ -2,7 +2,7 @@
 
 import pytest
 
-from governed import Agent, BuildError, Policy
+from governed import Agent, BuildError, Policy, limits
 from governed.manifest.manifest import rulebook_of
 from governed.policy.decide import decide_url, flow_inside
 from governed.policy.facts import UrlFact
@@ -145,3 +145,9 @@ def test_a_connection_is_named_with_no_method_and_told_why_it_is_denied():
     rules = rules_for({"network": {"allow": "h.test"}, "labels": {"private": {"tools": ["act"]}}, "flows": [flow]})
     assert decide_url(rules, UrlFact("", None, Address.parse("https://no.test")[0])).wanted == "https://no.test/"
     assert flow_inside(rules, "network", frozenset(["private"]), True).reason.endswith("network is denied.")
+
+
+def test_each_tools_rule_counts_against_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "RULES", 1)
+    with pytest.raises(BuildError, match="RULES"):
+        Policy.from_dict({"tools": {"a": {"deny": True}, "b": {"deny": True}}})
