@@ -28,7 +28,7 @@ async def test_a_shadow_changes_nothing_and_its_differences_are_listed(shop):
 
 async def test_a_halted_call_is_no_difference_of_the_policies(shop):
     async with Runtime() as runtime:
-        await runtime.halt("A drill.")
+        await runtime.halt(reason="A drill.")
     assert await shadowed(shop, None, None, REFUND) == []
 
 

@@ -92,7 +92,7 @@ def _decoded(reply: bytes) -> rfc3161.TimeStampResponse:
     with suppress(ValueError, LookupError, TypeError):  # a refusal has none, and damage is for the library to report
         signed = tsp.TimeStampResp.load(reply)["time_stamp_token"]["content"]
         certificates = [each.dump() for each in signed["certificates"]]
-        reply = reply.replace(b"".join(certificates), b"".join(sorted(certificates)), 1)
+        reply = reply.replace(b"".join(certificates), b"".join(sorted(certificates)))
     return rfc3161.decode_timestamp_response(reply)
 
 
