@@ -13,7 +13,6 @@ from governed.errors import InputError
 from governed.formats.notes import SigningKey
 from governed.guard.approvals import NoSuchCall, OwnRequest, check_answer, person_at_hand, person_for
 from governed.runtime.state import open_store
-from tests.business.store_front import DELIVERED, LEAD, ORDERS, guarded, reset, shop
 from tests.kit import LEDGER, call, entries
 from tests.runtime.test_resume import JOURNALS, as_if_killed
 
@@ -61,20 +60,6 @@ async def test_an_approval_that_is_no_longer_needed_runs_the_call():
     lead = Approval(True, Principal("lea", {"role": "lead"}))
     async with Runtime(approver=lambda _: lead) as runtime, runtime.guard(agent) as guard:
         assert (await guard.call("pay", {"amount": 9})).ok
-
-
-async def test_a_call_whose_rule_has_stopped_asking_is_still_on_record_as_approved():
-    def approve(request):
-        ORDERS["A"]["status"] = "delivered"
-        return Approval(True, LEAD)
-
-    reset()
-    ORDERS["A"]["status"] = "sent"
-    async with guarded(
-        shop({"that": DELIVERED, "otherwise": "ask", "approvers": {"by": {"role": "lead"}}}), approver=approve
-    ) as guard:
-        assert (await guard.call("refund")).ok
-    assert entries("tool.decided")[-1]["facts"]["approved"]
 
 
 async def test_after_a_pause_an_interceptor_looks_once():

@@ -19,13 +19,14 @@ from governed.ledger.vouching.cosigning import Cosigner, origin_hash
 from governed.ledger.vouching.probing import probe_authority, probe_witness
 from governed.ledger.vouching.requesting import ThirdParty
 from governed.ledger.vouching.timestamps import AuthorityRoots, stamp
-from tests.kit import LEDGER, web_server, write
+from tests.kit import LEDGER, not_on_windows, web_server, write
 from tests.ledger.kit import KEY, PUBLIC, fill, make_key
 from tests.ledger.test_witnessing import request, tree
 from tests.ledger.vouchers import WITNESS_KEY, authority, cosigner, openssl, witness
 
 SIGNER = SigningKey.generate("witness")
 TYPED = str(WitnessKey(SIGNER.verifier))
+needs_openssl = not_on_windows("the authority is `openssl ts`, reading /dev/stdin")
 
 
 def test_a_witnesss_key_is_read_in_either_form():
@@ -182,6 +183,7 @@ def test_a_probe_names_what_is_wrong(status, words):
     assert [it.body.split()[2].partition(b"/")[0] for it in server.requests[:2]] == [b"log", b"governed-doctor"]
 
 
+@needs_openssl
 def test_only_a_timestamp_for_this_very_request_is_taken():
     with authority() as server, closing(ThirdParty("authority", server.url)) as party:
         earlier = stamp(party, b"data")
@@ -208,6 +210,7 @@ def test_a_root_that_is_no_certificate_is_named(file, words):
         AuthorityRoots([file])
 
 
+@needs_openssl
 def test_an_authority_is_named_for_its_own_certificate():
     for name in "abcdefgh":  # since the library gives the certificates in no order
         with authority(name) as server, closing(ThirdParty("authority", server.url)) as party:
@@ -215,6 +218,7 @@ def test_an_authority_is_named_for_its_own_certificate():
         assert said == (f"CN={name}", pytest.approx(time.time(), abs=60))
 
 
+@needs_openssl
 def test_an_authority_under_another_root_gives_no_testimony():
     with authority() as server, authority("other"):
         fill(1, key=make_key(), timestamps=server.url)
@@ -222,6 +226,7 @@ def test_an_authority_under_another_root_gives_no_testimony():
     assert [bool(vouched.Testimonies.gather("", [Path(LEDGER)], each).given) for each in anchors] == [True, False]
 
 
+@needs_openssl
 def test_a_timestamp_with_a_byte_changed_is_refused_or_says_the_same():
     with authority() as server, closing(ThirdParty("authority", server.url)) as party:
         token = stamp(party, b"data")

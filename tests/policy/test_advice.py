@@ -9,7 +9,7 @@ from governed.policy.facts import UrlFact
 from governed.policy.layer import Layer
 from governed.policy.network import Address
 from governed.policy.rules import Rules
-from tests.kit import write
+from tests.kit import not_on_windows, write
 from tests.policy.kit import act, decision_on, rules_for, start
 
 POLICY = """\
@@ -95,6 +95,7 @@ def test_a_denied_command_suggests_its_program_and_subcommand(argv, wanted):
     assert decision_on(rules_for({"commands": "ls"}, "start"), argv=argv).wanted == wanted
 
 
+@not_on_windows("such a path gets a drive there")
 @pytest.mark.parametrize(("path", "is_hinted"), [("/Notes/a", True), ("/notes/a", False), ("/other", False)])
 def test_a_path_that_is_granted_but_for_its_first_slash_gets_a_hint(path, is_hinted):
     reason = decision_on(rules_for({"filesystem": {"read": "Notes/**"}}), read=path).reason

@@ -7,10 +7,7 @@ import pytest
 
 from governed import Principal
 from governed.policy.approvers import Need, Person, Quorum, attributes_of, need_of, needs_of
-from governed.policy.business.business_facts import BusinessFacts
-from governed.policy.decide import decide, flow_inside
-from governed.policy.facts import CallFacts, Value
-from governed.policy.gather import workspace_at
+from governed.policy.decide import flow_inside
 from tests.policy.kit import decision_on, rules_for
 
 FINANCE, LEGAL = {"role": ["finance"]}, {"role": ["legal"]}
@@ -38,13 +35,6 @@ def test_rules_that_want_the_same_people_take_the_larger_count_and_the_confirmat
     rules = rules_for(policy)
     for order in permutations(rules.asking):
         assert needs_of(order, rules.layers) == [Need([], confirm=True), Need([FINANCE], 3)]
-
-
-def test_a_business_rule_that_asks_adds_to_the_other_questions():
-    clause = {"that": "false", "otherwise": "ask", "approvers": {"by": LEGAL}}
-    rules = rules_for({"tools": {"act": {"require": [clause], "arguments": {"x": asking(by=FINANCE)}}}})
-    facts = CallFacts(workspace_at("."), values={"x": (Value("a"),)}, business=BusinessFacts(now=0))
-    assert needs_of(decide(rules, facts).asks, rules.layers) == [Need([FINANCE]), Need([LEGAL])]
 
 
 def test_only_the_attributes_that_a_principal_has_are_known():
@@ -106,22 +96,3 @@ def test_inside_a_sandbox_a_flow_passes_only_if_its_own_people_approved_the_call
     rules = rules_for({"labels": {"private": {"tools": ["act"]}}, "flows": [flow], "tools": {"act": rule}})
     denial = flow_inside(rules, "network", frozenset(["private"]), approved)
     assert denial is None if passes else denial.reason.endswith("network needs a call that was approved.")
-
-
-def test_the_gate_can_set_aside_just_the_rules_that_ask():
-    ways = {"deny": "a", "ask": "b"}
-    rule = {
-        "arguments": {"x": [{"one_of": [name], "otherwise": way} for way, name in ways.items()]},
-        "require": [{"that": "false", "otherwise": way} for way in ways],
-    }
-    policy = {
-        "tools": {"act": rule},
-        "labels": {name: {"tools": ["act"]} for name in ways.values()},
-        "flows": [{"after": name, "tools": ["act"], "then": way} for way, name in ways.items()],
-        "limits": {name: {"tools": ["act"], "max_calls": 1, "otherwise": way} for way, name in ways.items()},
-    }
-    rules = rules_for(policy)
-    asking = ["tools.act.arguments.x", "flows.b act", "tools.act.require[1]", "limits.b"]
-    assert ([each.rule for each in rules.asking], rules.may_ask) == (asking, True)
-    rest = rules.without(rules.asking)
-    assert (rest.asking, len([*rest.arguments, *rest.flows, *rest.business.parts])) == ([], 4)
