@@ -51,6 +51,6 @@ def test_the_core_passes_its_tests_on_windows():
     status, told = run("@tests/portable.txt")
     # Under Wine about one test in a thousand hangs, each time another. Only those get a second try.
     hung = re.findall(r"crashed while running '(.+)'", told)
-    if 0 < len(hung) == len(re.findall("^(?:FAILED|ERROR) ", told, re.M)) <= 3:
+    if 0 < len(hung) == len(re.findall("^(?:FAILED|ERROR) ", told, re.M)) <= 7:  # xdist replaces eight workers
         status, told = run(*hung)
     assert status == 0, told[-30_000:]
