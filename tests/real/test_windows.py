@@ -34,6 +34,9 @@ def test_the_core_passes_its_tests_on_windows():
     wine, folder = debian("wine", "wine", "wine64"), cached(f"windows-python-{pins}", install)
     settings = {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all", "PYTHONPATH": f"Z:{ROOT};Z:{ROOT}/cli"}
     command = [wine, folder / "python.exe", "-m", "pytest", "-q", "--tb=short", "--color=no", "-pno:cacheprovider"]
+    # Wine deletes what a link points to. So this pytest must never tidy away the temporary folders of Linux's.
+    settings["TMPDIR"] = ""
+    command += ["--basetemp=C:/pytest"]
     command += ["-n2", "--timeout=75"]  # there a timeout ends the process, so each test needs a worker to lose
 
     def run(*tests):
