@@ -133,7 +133,9 @@ async def test_many_commands_run_at_once_and_leave_no_descriptor_open():
         before = len(os.listdir("/proc/self/fd"))
         outcomes = await asyncio.gather(*map(echo, range(30)))
         assert [each.output["stdout"] for each in outcomes] == [f"{number}\n" for number in range(30)]
-        assert len(os.listdir("/proc/self/fd")) <= before
+        async with asyncio.timeout(20):  # a count of a command's processes may still be reading /proc
+            while len(os.listdir("/proc/self/fd")) > before:
+                await asyncio.sleep(0.01)
 
 
 @pytest.mark.parametrize("lack", ["landlock", "linux"])
