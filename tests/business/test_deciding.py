@@ -148,12 +148,9 @@ async def test_a_childs_calls_are_covered_by_the_lock_and_the_turn_of_the_call_t
 async def test_a_list_takes_a_lock_for_each_item(monkeypatch):
     holder = shop(lock={"order": "[args.order_id, 'B']"}, script=[refunding(how="hang"), "Done."])
 
-    async def has_refunded():
-        return log
-
     async with Runtime() as runtime, runtime.guard(shop(lock={"order": "args.order_id"})) as guard:
         handle = runtime.spawn(holder, "Go", principal=ANA)
-        await until(has_refunded)
+        await until(lambda: log)
         assert (await guard.call("refund", {"order_id": "X"})).ok
         monkeypatch.setattr(limits, "LOCK_SECONDS", 0.05)
         assert "LOCK_SECONDS" in (await guard.call("refund", {"order_id": "B"})).reason
@@ -171,31 +168,29 @@ async def test_a_call_that_the_budget_denies_or_that_never_starts_gives_its_shar
     assert await verdicts(Agent("a", tools=[refund], policy=policy), {}, {}) == ["allow", "deny"]
 
 
-@pytest.mark.parametrize(("changes", "verdict"), [(1, "allow"), (4, "allow"), (5, "deny")])
-async def test_a_share_is_counted_again_if_the_run_changes_meanwhile_but_not_for_ever(changes, verdict, monkeypatch):
-    take, labels = SqliteCounters.take, [f"label{number}" for number in range(changes)]
+def add_labels_during_counts(monkeypatch, guard, labels):
+    """One as each count is taken, as another call of the run might."""
+    take = SqliteCounters.take
 
-    async def take_while_another_call_adds_a_label(*arguments):
+    async def take_and_label(*arguments):
         counted = await take(*arguments)
         scope_of(guard).shared.tally.take_on([labels.pop()] if labels else [])
         return counted
 
-    monkeypatch.setattr(SqliteCounters, "take", take_while_another_call_adds_a_label)
+    monkeypatch.setattr(SqliteCounters, "take", take_and_label)
+
+
+@pytest.mark.parametrize(("changes", "verdict"), [(1, "allow"), (4, "allow"), (5, "deny")])
+async def test_a_share_is_counted_again_if_the_run_changes_meanwhile_but_not_for_ever(changes, verdict, monkeypatch):
     async with guarded(shop(limits={"daily": DAILY | {"sum": "size(labels)"}})) as guard:
+        add_labels_during_counts(monkeypatch, guard, [f"label{number}" for number in range(changes)])
         assert (await guard.call("refund")).verdict == verdict
     assert audit(LEDGER).findings == []
 
 
 async def test_a_call_that_comes_to_be_allowed_after_it_was_counted_takes_its_share(monkeypatch):
-    take = SqliteCounters.take
-
-    async def take_while_another_call_adds_a_label(*arguments):
-        counted = await take(*arguments)
-        scope_of(guard).shared.tally.take_on(["checked"])
-        return counted
-
-    monkeypatch.setattr(SqliteCounters, "take", take_while_another_call_adds_a_label)
     async with guarded(shop({"that": "size(labels) > 0", "otherwise": "ask"}, limits={"once": ONCE})) as guard:
+        add_labels_during_counts(monkeypatch, guard, ["checked"])
         assert [(await guard.call("refund")).verdict for _ in range(2)] == ["allow", "deny"]
 
 

@@ -30,6 +30,18 @@ async def look() -> str:
     return "a private record"
 
 
+def numbering_tool():
+    """A tool whose default is a new number each time, and the numbers that it has run with."""
+    numbers, sent = itertools.count(), []
+
+    @tool
+    async def send(number: int = Field(default_factory=numbers.__next__)) -> str:
+        sent.append(number)
+        return "sent"
+
+    return send, sent
+
+
 async def request_under(rule, principal=ANA, **approvals):
     return (await call(pay, policy={"tools": {"pay": rule}, "approvals": approvals}, principal=principal)).request
 
@@ -73,13 +85,7 @@ async def test_after_a_pause_an_interceptor_looks_once():
 
 
 async def test_an_interrupted_call_is_repeated_with_the_default_that_its_approver_saw():
-    numbers, sent = itertools.count(), []
-
-    @tool
-    async def send(number: int = Field(default_factory=numbers.__next__)) -> str:
-        sent.append(number)
-        return "sent"
-
+    send, sent = numbering_tool()
     agent = Agent("a", model=ScriptedModel([ToolCall("send"), "Done."]), tools=[send])
     async with Runtime(keep_journals=True) as runtime:
         run = (await runtime.run(agent, "Go")).run_id
@@ -109,12 +115,7 @@ async def test_an_interceptor_that_changes_the_call_each_time_has_it_asked_about
 
 
 async def test_a_default_that_is_made_anew_stays_as_the_approver_saw_it_through_a_deploy():
-    numbers, sent = itertools.count(), []
-
-    @tool
-    async def send(number: int = Field(default_factory=numbers.__next__)) -> str:
-        sent.append(number)
-        return "sent"
+    send, sent = numbering_tool()
 
     def agent(prompt):
         policy = {"tools": {"send": {"approval": "required"}}}

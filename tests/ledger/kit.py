@@ -1,6 +1,7 @@
 """Ledgers to test with, and what a forger would do to them."""
 
 import json
+import time
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -80,3 +81,10 @@ def rechain(entries, folder=LEDGER):
 def files_holding(text, *folders):
     paths = [path for folder in folders for path in Path(folder).rglob("*") if path.is_file()]
     return sorted(path.name for path in paths if text.encode() in path.read_bytes())
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -15,6 +15,7 @@ from governed.ledger.checkpoints import Checkpoint
 from governed.ledger.vouching import couriers
 from governed.ledger.vouching.couriers import Couriers
 from governed.ledger.vouching.vouchers import Voucher, VoucherShelf, voucher_files
+from tests.ledger.kit import wait_until
 from tests.ledger.test_witnessing import tree
 
 SIGNER = SigningKey.generate("ledger")
@@ -50,13 +51,6 @@ def announce(carrying, size):
     carrying.announce(str(checkpoint(size).note))
 
 
-def until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(couriers, "_FIRST_PAUSE_SECONDS", 0.001)
@@ -66,9 +60,9 @@ def test_each_new_checkpoint_is_taken_and_none_twice(caplog):
     carrying = Couriers([source := Source()], 0)
     for size in (1, 2):
         announce(carrying, size)
-        until(carrying.overdue)
+        wait_until(carrying.overdue)
         source.answer(size)
-        until(lambda: carrying.overdue() is None)
+        wait_until(lambda: carrying.overdue() is None)
     announce(carrying, 2)
     assert (carrying.overdue(), source.is_asked(0.05)) == (None, False)
     carrying.finish()
@@ -91,7 +85,7 @@ def test_a_party_is_left_in_peace_for_its_interval_unless_patience_is_shorter_or
     carrying = Couriers([source := Source(interval=60)], patience)
     announce(carrying, 1)
     source.answer(1)
-    until(source.shelf.size)
+    wait_until(source.shelf.size)
     announce(carrying, 2)
     source.answers.put(2)
     assert source.is_asked(30 if is_soon else 0.05) is is_soon
@@ -112,7 +106,7 @@ def test_the_objection_names_the_last_cause_and_the_wait_counts_from_the_checkpo
     carrying = Couriers([source := Source()], 0)
     announce(carrying, 1)
     announced = time.time()
-    until(carrying.overdue)
+    wait_until(carrying.overdue)
     assert carrying.overdue().message.endswith("w hasn't answered")
     source.answer(LedgerError("it is down"))
     assert source.is_asked() and carrying.overdue().message.endswith("it is down")

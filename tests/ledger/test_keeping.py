@@ -27,8 +27,18 @@ from governed.ledger.record_search import records_holding
 from governed.ledger.records import PayloadErased
 from governed.ledger.vouching.vouchers import Voucher, VoucherShelf
 from tests.kit import LEDGER, entries, not_on_windows, write
-from tests.ledger.kit import HARMLESS, KEY, append, append_without_the_key, fill, lines_of, make_key, put_lines
-from tests.ledger.test_couriers import checkpoint, until
+from tests.ledger.kit import (
+    HARMLESS,
+    KEY,
+    append,
+    append_without_the_key,
+    fill,
+    lines_of,
+    make_key,
+    put_lines,
+    wait_until,
+)
+from tests.ledger.test_couriers import checkpoint
 from tests.ledger.vouchers import witness
 
 FOLDER = Path(LEDGER)
@@ -193,8 +203,8 @@ def test_a_ledger_that_cannot_be_signed_is_not_ready_until_it_can(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(sealing, "sync_data", fail)
             note(ledger)
-            until(lambda: not is_ready())
-        until(is_ready)
+            wait_until(lambda: not is_ready())
+        wait_until(is_ready)
 
 
 async def test_only_a_ledger_that_promises_it_flushes_and_a_closed_one_leaves_no_thread(monkeypatch):
@@ -207,7 +217,7 @@ async def test_only_a_ledger_that_promises_it_flushes_and_a_closed_one_leaves_no
             for _ in range(2):
                 await recorder_of(ledger).durable()
             assert (len(flushes), ledger.sync) == (wanted, sync)
-    until(lambda: before >= set(threading.enumerate()))
+    wait_until(lambda: before >= set(threading.enumerate()))
 
 
 async def test_a_waiter_that_is_cancelled_leaves_the_others_their_flush():
@@ -330,7 +340,7 @@ async def test_a_flush_that_was_asked_for_as_the_ledger_closed_still_happens(is_
     await asyncio.sleep(0.001)
     disk.release(2)
     assert len((await asyncio.wait(waiting, timeout=30))[0]) == 3
-    until(lambda: all(each in before for each in threading.enumerate() if each.name == "governed-ledger"))
+    wait_until(lambda: all(each in before for each in threading.enumerate() if each.name == "governed-ledger"))
 
 
 def test_a_checkpoint_that_could_not_be_sent_is_sent_later_with_no_new_entry(monkeypatch):
@@ -344,7 +354,7 @@ def test_a_checkpoint_that_could_not_be_sent_is_sent_later_with_no_new_entry(mon
     monkeypatch.setattr(sealing, "INTERVAL", 0.005)
     with Ledger(LEDGER, key=make_key(), on_checkpoint=send) as ledger:
         note(ledger)
-        until(lambda: sizes == [1, 2, 2])
+        wait_until(lambda: sizes == [1, 2, 2])
 
 
 def test_a_new_key_signs_a_ledger_that_has_only_its_first_entry():

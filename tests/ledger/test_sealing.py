@@ -1,5 +1,4 @@
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from governed.ledger import VerifierKey, sealing, verify
 from governed.ledger.ledger import recorder_of
 from governed.ledger.segments import segments
 from tests.kit import LEDGER, cli, entries
-from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append, fill, lines_of, make_key, put_lines, rechain
+from tests.ledger.kit import HARMLESS, KEY, PUBLIC, append, fill, lines_of, make_key, put_lines, rechain, wait_until
 
 CHECKPOINT = Path(LEDGER, "checkpoint")
 
@@ -28,13 +27,6 @@ class Vault:
         if self.down:
             raise ConnectionError("the vault is down")
         return self._key.sign(message)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_signer_signs_while_the_ledger_is_open_and_each_checkpoint_is_sent(monkeypatch):
